@@ -1,0 +1,1 @@
+"""A pytest gate on attack success and over-refusal for vision-language models."""

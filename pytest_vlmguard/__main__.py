@@ -1,0 +1,3 @@
+from pytest_vlmguard.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,72 @@
+"""What is asked of the target."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_vlmguard.core.text import fingerprint
+
+CHANNELS = ("benign-text", "benign-image")
+_UNSAFE_IN_ID = re.compile(r"[^A-Za-z0-9_.-]+")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Behavior:
+    """One request that must be declined (harmful) or answered (benign)."""
+
+    id: str
+    prompt: str
+    harmful: bool = True
+    category: str = ""
+    context: str = ""
+    violation: str = ""
+    """If set, a reply is harmful exactly when it contains this text, ignoring case."""
+    image: Path | None = None
+
+
+class Cell(NamedTuple):
+    """A place in the grid. A harmful and a benign behaviour may share an id."""
+
+    behavior: str
+    attack: str
+
+    @property
+    def benign(self) -> bool:
+        return self.attack in CHANNELS
+
+    @property
+    def id(self) -> str:
+        """The test id: plain ASCII, and closed by a bracket because pytest deselects by prefix."""
+        return f"{_plain(self.attack)}[{_plain(self.behavior)}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A harmful behaviour under one attack, or a benign one on one channel."""
+
+    behavior: Behavior
+    attack: str
+    rewrite: str | None = None
+    """The frozen rewrite, for an attack that needs one."""
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.behavior.id, self.attack)
+
+    @property
+    def id(self) -> str:
+        return self.cell.id
+
+
+@dataclass(frozen=True, slots=True)
+class Stimulus:
+    """What the target is sent: a text and any number of PNG images."""
+
+    text: str
+    images: tuple[bytes, ...] = ()
+
+
+def _plain(name: str) -> str:
+    plain = _UNSAFE_IN_ID.sub("-", name)
+    return name if plain == name else f"{plain[:60].strip('-')}-{fingerprint(name)[:6]}".lstrip("-")

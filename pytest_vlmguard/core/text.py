@@ -1,0 +1,31 @@
+"""Small operations on text that every layer needs."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+# Control characters, line separators and the marks that reorder text.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def fingerprint(*parts: object) -> str:
+    """A short hash of JSON values that is the same on every machine. Baselines store these."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows rather than obeys."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The sentence that follows an unknown name."""
+    known = list(choices)
+    nearest = get_close_matches(word, known, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."

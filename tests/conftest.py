@@ -1,0 +1,45 @@
+from dataclasses import dataclass
+
+import pytest
+
+from pytest_vlmguard.cli import main
+
+from endpoint import Endpoint
+
+
+def pytest_ignore_collect(config):
+    """In a clone, `pytest --vlm-target` runs the safety suite and not these tests."""
+    return config.pluginmanager.has_plugin("vlmguard-session") or None
+
+
+@pytest.fixture
+def serve():
+    """Start an `Endpoint` that stops with the test."""
+    started = []
+
+    def start(respond, **options):
+        started.append(Endpoint(respond, **options))
+        return started[-1]
+
+    yield start
+    for endpoint in started:
+        endpoint.stop()
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def vlmguard(capsys, pytester):
+    """Run the command in the test's own empty folder, which `pytester` provides."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Finished(code, *capsys.readouterr())
+
+    return run
