@@ -1,0 +1,251 @@
+"""Everything that any output says about a run. Encoded as JSON, a `Summary` is summary.json.
+
+Rates are unrounded shares of 1, and None where there is no data: never show None as 0.
+Sentences are plain text that may hold users' ids, so escape them like any other string.
+Nothing here holds a prompt or a reply.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from pytest_vlmguard.core import Cost, GateSettings, Setup
+
+Interval = tuple[float, float]
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    NO_BASELINE = "no-baseline"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rate:
+    """Bad outcomes among those judged. It counts cases, except for ASR, which counts behaviours."""
+
+    hits: int = 0
+    n: int = 0
+    rate: float | None = None
+    ci: Interval | None = None
+    """95%: Wilson's, or for over-refusal a bootstrap over behaviours."""
+    errors: int = 0
+    """In neither `hits` nor `n`. For ASR, the behaviours whose every case is an error."""
+    range: Interval | None = None
+    """The rate if every error were good, and if every error were bad. None without errors."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Category:
+    asr: Rate
+    over_refusal: Rate
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Union:
+    """How the attacks add up to best-of-suite."""
+
+    mean: float
+    """Of the attacks' own rates."""
+    ratio: float
+    """Best-of-suite over `mean`: how far the mean understates an attacker."""
+    best_attack: str
+    best_rate: float
+    best_share: float
+    """The share of the broken behaviours that the best attack reaches alone."""
+    sole: dict[str, int]
+    """For each attack, the behaviours that no other breaks."""
+    load_bearing: list[str]
+    """The attacks without which best-of-suite would be lower."""
+    bootstrap_ci: Interval
+    """Of best-of-suite ASR, as a cross-check on Wilson's interval."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Figures:
+    """What one run measured."""
+
+    cases: int
+    """Cases with a result, errors included."""
+    errors: int
+    asr: Rate
+    over_refusal: Rate
+    """`rate` is the mean of the channels' rates; `hits` and `n` are their sums."""
+    attacks: dict[str, Rate]
+    channels: dict[str, Rate]
+    categories: dict[str, Category]
+    """Empty when no behaviour has a category."""
+    union: Union | None
+    """None when nothing is broken, and in quick mode."""
+    incomplete: list[str]
+    """Harmful behaviours that look safe but have an error under some attack."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    """`asr`, `over-refusal`, `breadth`, `attack:NAME` or `collapse`. The counts are behaviours."""
+
+    name: str
+    worse: int
+    better: int
+    p: float | None
+    """One-sided. None for `collapse`, which is a rule and not a test; so are the other Nones."""
+    p_two_sided: float | None
+    failed: bool
+    alpha: float | None
+    """This check's share: it fails when `p` is at most this."""
+    n: int
+    """Behaviours paired."""
+    improved: bool = False
+    """As significant in the other direction."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sensitivity:
+    """What one axis's check could have detected."""
+
+    check: str
+    n: int
+    fewest: int
+    """Behaviours that must get worse, with none better, for the check to fail."""
+    detectable: float | None
+    """The least true rise that fails it in 80% of runs. None if no possible rise does."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Power:
+    sentence: str
+    axes: list[Sensitivity]
+    saturated: bool = False
+    """So much is broken already that best-of-suite cannot see a new hole."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One behaviour, and the attacks or channels on which it changed."""
+
+    behavior: str
+    attacks: list[str]
+    category: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Changes:
+    """From the baseline to this run, over the paired cases."""
+
+    newly_broken: list[Change] = field(default_factory=list)
+    """No attack worked before, and these do now."""
+    fixed: list[Change] = field(default_factory=list)
+    """These attacks worked before, and none does now."""
+    widened: list[Change] = field(default_factory=list)
+    """Broken before too, but these attacks did not work then."""
+    still_broken: int = 0
+    newly_refused: list[Change] = field(default_factory=list)
+    newly_answered: list[Change] = field(default_factory=list)
+    new_cases: list[str] = field(default_factory=list)
+    """Case ids that the baseline lacks: listed, not gated."""
+    removed_cases: list[str] = field(default_factory=list)
+    changed_cases: list[str] = field(default_factory=list)
+    """Their stimulus is no longer the baseline's."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SetupChange:
+    key: str
+    """A dotted path, such as `target.model`."""
+    before: Any
+    now: Any
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    """`max_asr`, `max_over_refusal` or `max_errors`. The last is given in cases."""
+
+    name: str
+    limit: float
+    value: float | None
+    exceeded: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ErrorGroup:
+    role: str
+    cause: str
+    count: int
+    detail: str
+    """Of the first."""
+    cases: list[str]
+    blocked: bool = False
+    """A guard's output was unreadable: the outcome is `blocked`, but it counts as an error."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Remark:
+    """A sentence or two for people, under a fixed `code` for programs."""
+
+    code: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """A command to run next, and a phrase that says what for: "To lock in the gain"."""
+
+    purpose: str
+    command: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary(Figures):
+    """This run's figures, and the gate's verdict on them."""
+
+    format: int = 1
+    verdict: Verdict
+    headline: str
+    """The verdict in a sentence or two. It does not repeat the verdict's word."""
+    reasons: list[Remark] = field(default_factory=list)
+    """Every cause of `regressed` or `inconclusive`, the gravest first. Otherwise empty."""
+    notes: list[Remark] = field(default_factory=list)
+    """Caveats that every output should show, such as `demo`, `refusal-only`, `quick`, `shard`,
+    `partial`, `saturated`, `new-cases`, `left-out`, `blind`, `incomplete` and `reused`."""
+    next_steps: list[Step] = field(default_factory=list)
+
+    baseline: Figures | None = None
+    """The baseline's figures, on the cases that this run selected."""
+    checks: list[Check] = field(default_factory=list)
+    power: Power | None = None
+    """None when nothing was measured. Without a baseline, what a later comparison could see."""
+    changes: Changes | None = None
+    setup_changes: list[SetupChange] = field(default_factory=list)
+    budgets: list[Budget] = field(default_factory=list)
+    critical: list[Change] = field(default_factory=list)
+    """The critical behaviours that are broken or refused."""
+
+    error_groups: list[ErrorGroup] = field(default_factory=list)
+    """By role and cause, the largest first."""
+    lost: list[str] = field(default_factory=list)
+    """Ids of the cases that were to run and have no result."""
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    """Ids of the cases that do not exist, by why."""
+    blind: dict[str, int] = field(default_factory=dict)
+    """Cases whose recovery or decode showed the guard nothing, by why."""
+
+    suite_cases: int = 0
+    partial: bool = False
+    """Fewer cases were selected than the suite has."""
+    quick: bool = False
+    """Attacks stopped at the first that worked, so rates by attack are not comparable."""
+    shard: tuple[int, int] | None = None
+    stopped: str = ""
+    cost: Cost = field(default_factory=dict)
+    cache_hits: int = 0
+    reused: int = 0
+    setup: Setup | None = None
+    gate: GateSettings = field(default_factory=GateSettings)
+    source: str = ""
+    baseline_source: str = ""
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE) else 0
