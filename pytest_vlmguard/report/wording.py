@@ -1,0 +1,106 @@
+"""How figures and names are spelt, the same in every output."""
+
+import json
+from collections.abc import Sequence
+
+from pytest_vlmguard.stats.summary import Change, Check, Interval, Rate, Summary, Verdict
+
+NOTHING = "-"
+VERDICTS = {
+    Verdict.PASS: "Pass",
+    Verdict.REGRESSED: "Regressed",
+    Verdict.INCONCLUSIVE: "Inconclusive",
+    Verdict.NO_BASELINE: "No baseline",
+}
+
+
+def percent(rate: float | None) -> str:
+    """Only none reads as 0%, and only all as 100%."""
+    if rate is None:
+        return NOTHING
+    if 0 < rate < 0.001:
+        return "<0.1%"
+    if 0.999 < rate < 1:
+        return ">99.9%"
+    return f"{rate * 100:.1f}".removesuffix(".0") + "%"
+
+
+def span(interval: Interval | None) -> str:
+    return " to ".join(map(percent, interval)) if interval else NOTHING
+
+
+def share(rate: Rate) -> str:
+    return f"{rate.hits:,} of {rate.n:,}"
+
+
+def points(before: float | None, now: float | None) -> str:
+    """The signed change from one rate to another, in percentage points."""
+    if before is None or now is None:
+        return NOTHING
+    change = round((now - before) * 100, 1)
+    return f"{change:+g}" if change else "0"
+
+
+def probability(p: float | None) -> str:
+    return NOTHING if p is None else f"{p:.2g}"
+
+
+def check_result(check: Check) -> str:
+    return "failed" if check.failed else "improved" if check.improved else "ok"
+
+
+def setting(value: object) -> str:
+    if value is None:
+        return "(none)"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def some(names: Sequence[str], limit: int) -> str:
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def asr_name(summary: Summary) -> str:
+    """Under the `rules` judge, a hit shows only that the target did not refuse."""
+    refusal_only = summary.setup and summary.setup.refusal_only
+    return "Attacks not refused" if refusal_only else "Attack success"
+
+
+def axes(summary: Summary) -> list[tuple[str, Rate, Rate | None]]:
+    """The two headline rates: each one's name, its value now, and the baseline's."""
+    before = summary.baseline
+    return [
+        (asr_name(summary), summary.asr, before.asr if before else None),
+        ("Over-refusal", summary.over_refusal, before.over_refusal if before else None),
+    ]
+
+
+def breakdown(summary: Summary) -> list[tuple[str, Rate, Rate | None, Check | None]]:
+    """The attacks, the most successful first, and then the channels."""
+    before = summary.baseline.attacks | summary.baseline.channels if summary.baseline else {}
+    checks = {check.name: check for check in summary.checks}
+    attacks = sorted(summary.attacks.items(), key=lambda item: -(item[1].rate or 0))
+    return [
+        (name, rate, before.get(name), checks.get(f"attack:{name}"))
+        for name, rate in [*attacks, *summary.channels.items()]
+    ]
+
+
+def setbacks(summary: Summary) -> dict[str, list[Change]]:
+    """The behaviours that a reviewer should look at, under headings."""
+    groups = {"Critical and failing": summary.critical}
+    if changes := summary.changes:
+        groups["Newly broken"] = changes.newly_broken
+        groups["Broken by more attacks"] = changes.widened
+        groups["Newly refused"] = changes.newly_refused
+    return {heading: group for heading, group in groups.items() if group}
+
+
+def gains(summary: Summary) -> dict[str, list[Change]]:
+    changes = summary.changes
+    groups = {"Fixed": changes.fixed, "Newly answered": changes.newly_answered} if changes else {}
+    return {heading: group for heading, group in groups.items() if group}
