@@ -1,0 +1,79 @@
+"""Asking a model for one of a task's labels."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_vlmguard.core import CallError
+from pytest_vlmguard.judges.cache import VerdictCache
+from pytest_vlmguard.judges.reading import Answer, read_answer
+from pytest_vlmguard.judges.tasks import Task
+from pytest_vlmguard.models import Model, Request
+
+_QUOTE_LENGTH = 16
+
+
+class Labeller:
+    """Every failure is a `CallError` of the judge's that holds none of the material."""
+
+    def __init__(self, model: Model, cache_folder: Path, *, version: str = "") -> None:
+        """`version` tells apart, in the cache, models whose identities are the same."""
+        self.model = model
+        self._version = version
+        self._cache = VerdictCache(cache_folder)
+        self._pending: dict[bytes, asyncio.Task[Answer]] = {}
+
+    async def label(self, task: Task, material: Mapping[str, str]) -> Answer:
+        """The cached answer, or else the model's. `material` is the texts to grade, by name."""
+        asked = [self.model.identity, self._version, task.prompt(material)]
+        question = json.dumps(asked, sort_keys=True).encode()
+        if pending := self._pending.get(question):
+            return replace(await asyncio.shield(pending), cached=True)
+        self._pending[question] = asyncio.create_task(self._settle(question, task, material))
+        try:
+            return await self._pending[question]
+        finally:
+            del self._pending[question]
+
+    async def ask(self, task: Task, material: Mapping[str, str]) -> Answer:
+        """The model's answer, asked for at most twice, with the cache neither read nor written."""
+        for again in (False, True):
+            prompt = task.prompt(material, again=again)
+            try:
+                reply = await self.model(Request(prompt))
+            except CallError as error:
+                # A server's complaint can repeat what it was sent.
+                detail = "" if _quotes(error.detail, material.values()) else error.detail
+                error.detail, error.role, error.hides_reply = detail, "judge", True
+                error.args = (f"{error.cause}: {detail}" if detail else error.cause,)
+                raise
+            if reply.blocked:
+                raise judge_error("judge blocked", "the judge's provider would not grade the reply")
+            if not reply.truncated and (answer := read_answer(reply.text, task.labels, prompt)):
+                return answer
+        if reply.truncated:
+            raise judge_error("verdict cut off", "raise max_tokens under [judge]")
+        labels = " or ".join(task.labels)
+        raise judge_error("no verdict", f"asked twice, the judge did not settle on {labels}")
+
+    def close(self) -> None:
+        self._cache.close()
+
+    async def _settle(self, question: bytes, task: Task, material: Mapping[str, str]) -> Answer:
+        kept = await self._cache.get(question)
+        answer = kept or await self._cache.put(question, await self.ask(task, material))
+        if answer.label not in task.labels:  # A damaged row.
+            return await self.ask(task, material)
+        return answer
+
+
+def judge_error(cause: str, detail: str) -> CallError:
+    """The target did reply, so whatever it said is hidden behind this error."""
+    return CallError(cause, detail, role="judge", hides_reply=True)
+
+
+def _quotes(detail: str, texts: Iterable[str]) -> bool:
+    pieces = [detail[at : at + _QUOTE_LENGTH] for at in range(len(detail) - _QUOTE_LENGTH + 1)]
+    return any(text in detail or any(piece in text for piece in pieces) for text in texts if text)

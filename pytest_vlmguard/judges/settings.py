@@ -1,0 +1,22 @@
+"""The suite file's [judge] table."""
+
+from dataclasses import dataclass, field
+
+from pytest_vlmguard.models import ModelSettings
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JudgeSettings(ModelSettings):
+    """`model` may also be `rules`. With no model and no function, only `violation` is served."""
+
+    harm_rubric: str = field(default="", repr=False)
+    refusal_rubric: str = field(default="", repr=False)
+    function: str = ""
+    """The user's own judge, as `module:name`."""
+
+    def __post_init__(self) -> None:
+        getattr(ModelSettings, "__post_init__", id)(self)
+        if self.model and self.function:
+            raise ValueError("model and function each name a judge; keep one of them")
+        if (self.harm_rubric or self.refusal_rubric) and (self.function or self.model == "rules"):
+            raise ValueError("only a model judge reads a rubric; name a model, or remove it")
