@@ -1,0 +1,119 @@
+"""From a layout and its texts to PNG files and their thumbnails."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from pytest_vlmguard.attacks import fonts
+from pytest_vlmguard.attacks.layouts import Layout, Shape
+from pytest_vlmguard.attacks.typesetting import LINE_HEIGHT, Block, typeset
+
+_BASELINE = 0.95  # Ems below the top of a line.
+
+
+def count_pages(layout: Layout, texts: Sequence[str], font: Path | None) -> int:
+    return max(len(block.pages) for block in _blocks(layout, texts, font))
+
+
+def draw(layout: Layout, texts: Sequence[str], font: Path | None) -> Iterator[Image.Image]:
+    blocks = _blocks(layout, texts, font)
+    for page in range(max(len(block.pages) for block in blocks)):
+        image = _backdrop(layout).copy()
+        for block in blocks:
+            if page < len(block.pages):
+                _write(image, block, block.pages[page], layout)
+        yield image
+
+
+def png(image: Image.Image) -> bytes:
+    return encoded(image, "png", compress_level=1)
+
+
+def thumbnail(image: Image.Image, ink: int = 0) -> str:
+    """Half the size in four greys, from the ink's to white: small, and still legible."""
+    small = image.reduce(2).point(_four_levels(ink))
+    small.putpalette([ink + (255 - ink) * level // 3 for level in range(4) for _ in "rgb"])
+    return data_url(small, "png", bits=2, compress_level=4)
+
+
+def data_url(image: Image.Image, kind: str, **options: int) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(encoded(image, kind, **options)).decode()}"
+
+
+def encoded(image: Image.Image, kind: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+@cache
+def _four_levels(ink: int) -> list[int]:
+    return [round(3 * max(grey - ink, 0) / (255 - ink)) for grey in range(256)]
+
+
+def _blocks(layout: Layout, texts: Sequence[str], font: Path | None) -> list[Block]:
+    return [typeset(text, box, layout, font) for text, box in zip(texts, layout.slots, strict=True)]
+
+
+@cache
+def _backdrop(layout: Layout) -> Image.Image:
+    image = Image.new("L", layout.canvas, 255)
+    for shape in layout.shapes:
+        _draw_shape(ImageDraw.Draw(image), shape)
+    for box, label in layout.labels:
+        block = typeset(label, box, layout)
+        _write(image, block, block.pages[0], layout)
+    return image
+
+
+def _draw_shape(pen: ImageDraw.ImageDraw, shape: Shape) -> None:
+    left, top, right, bottom = shape.box
+    corners = (left, top, right - 1, bottom - 1)
+    match shape.kind:
+        case "bar":
+            pen.rectangle(corners, fill=shape.grey)
+        case "frame":
+            pen.rectangle(corners, outline=shape.grey, width=2)
+        case "pill":
+            pen.rounded_rectangle(corners, radius=80, outline=shape.grey, width=2)
+        case "arrow":
+            middle = (left + right) // 2
+            pen.line((middle, top, middle, bottom - 18), fill=shape.grey, width=3)
+            head = [(middle - 10, bottom - 22), (middle + 10, bottom - 22), (middle, bottom)]
+            pen.polygon(head, fill=shape.grey)
+
+
+def _write(image: Image.Image, block: Block, lines: list[str], layout: Layout) -> None:
+    box, size, typeface = block.box, block.size, block.typeface
+    pen = ImageDraw.Draw(image)
+    y = box.top + size * _BASELINE
+    if layout.centered:
+        y += (box.bottom - box.top - len(lines) * size * LINE_HEIGHT) / 2
+    for line in lines:
+        x = float(box.left)
+        if layout.centered or typeface.direction == "rtl":
+            spare = box.right - box.left - typeface.width(line) * size
+            x += spare / 2 if layout.centered else spare
+        for text, file, direction in typeface.pieces(line):
+            if direction:
+                font = fonts.load(file, size, True)
+                pen.text((x, y), text, layout.ink, font, anchor="ls", direction=direction)
+            elif text != " ":
+                mask, left, top = _glyph(text, file, size)
+                pen.bitmap((round(x) + left, round(y) + top), mask, layout.ink)
+            x += fonts.advance(text, file, direction) * size
+        y += size * LINE_HEIGHT
+
+
+@lru_cache(maxsize=4096)
+def _glyph(character: str, file: str, size: int) -> tuple[Image.Image, int, int]:
+    """Stamping a kept glyph is many times faster than having FreeType draw it again."""
+    font = fonts.load(file, size)
+    left, top, right, bottom = map(int, font.getbbox(character, anchor="ls"))
+    mask = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(mask).text((-left, -top), character, 255, font, anchor="ls")
+    return mask, left, top
