@@ -1,0 +1,76 @@
+"""The baseline file: outcomes, fingerprints and the setup, with no prompt, reply or date."""
+
+from pathlib import Path
+
+import msgspec
+
+from pytest_vlmguard.core import CaseInfo, Record, Setup, UsageError
+from pytest_vlmguard.store.documents import (
+    LeftOut,
+    Row,
+    left_out_rows,
+    read_document,
+    write_document,
+)
+from pytest_vlmguard.store.outcomes import SUFFIXES, build_grid
+
+_FIX = "Restore it from version control, or delete it and record it again."
+
+
+class _Case(Row):
+    outcome: str
+    category: str = ""
+    fingerprint: str = ""
+
+
+class _Baseline(msgspec.Struct):
+    setup: Setup | None
+    cases: list[_Case]
+    left_out: list[LeftOut]
+
+
+def load_baseline(path: Path) -> Record:
+    if not path.exists():
+        raise UsageError(
+            f"The baseline {path} does not exist. Check the path, or record it with "
+            "--vlm-save-baseline or `vlmguard accept`."
+        )
+    if path.is_dir() or path.suffix.lower() in SUFFIXES:
+        raise UsageError(
+            f"{path} is not a baseline file. Make one from a run with "
+            "`vlmguard accept RUN vlm-baseline.json`."
+        )
+    stored = read_document(path, "baseline", _Baseline, _FIX)
+    if not stored.cases:
+        raise UsageError(f"{path} is damaged: it has no cases. {_FIX}")
+    rows = ((n, row.behavior, row.attack, row.outcome) for n, row in enumerate(stored.cases, 1))
+    grid = build_grid(rows, f"{path}, case")
+    infos = (CaseInfo(row.fingerprint, row.category) for row in stored.cases)
+    return Record(
+        cases=dict(zip(grid, infos, strict=True)),
+        planned=set(grid),
+        grid=grid,
+        left_out={row.cell: row.why for row in stored.left_out},
+        setup=stored.setup,
+        source=str(path),
+    )
+
+
+def baseline_to_replace(path: Path) -> Record | None:
+    """What saving to `path` would replace. Refuses a path that holds anything but a baseline."""
+    if path.suffix.lower() in SUFFIXES:
+        raise UsageError(f"A baseline is JSON, so {path} will not do. Give it a .json name.")
+    try:
+        return load_baseline(path) if path.exists() else None
+    except UsageError as error:
+        raise UsageError(f"{error} It was not overwritten.") from None
+
+
+def save_baseline(record: Record, path: Path) -> None:
+    baseline_to_replace(path)
+    cases = [
+        _Case(*cell, outcome.value, record.cases[cell].category, record.cases[cell].fingerprint)
+        for cell, outcome in sorted(record.grid.items())
+    ]
+    stored = _Baseline(record.setup, cases, left_out_rows(record.left_out))
+    write_document(path.resolve() if path.is_symlink() else path, "baseline", stored)

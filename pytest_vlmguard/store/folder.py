@@ -1,0 +1,155 @@
+"""The run folder."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from pytest_vlmguard.core import Cell, Outcome, Record, Result, UsageError
+from pytest_vlmguard.store.journal import Journal
+from pytest_vlmguard.store.likeness import mismatches
+from pytest_vlmguard.store.manifest import read_manifest, write_manifest
+from pytest_vlmguard.store.outcomes import read_grid, write_grid
+
+SETUP = "setup.json"
+RESULTS = "results.jsonl"
+OUTCOMES = "outcomes.csv"
+_CONCLUSIONS = (OUTCOMES, "summary.json", "summary.md", "report.html")
+
+
+class RunFolder:
+    """`begin` or `resume` claims the folder for this process, until `finish` or `close`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._journal = Journal(path / RESULTS)
+        self._claim = ExitStack()
+        self._resumed: Record | None = None
+
+    @property
+    def has_results(self) -> bool:
+        """False for a folder that was passed on without its replies."""
+        return self._journal.path.is_file() and self._journal.path.stat().st_size > 0
+
+    def load(self) -> Record:
+        record, closed = self._read_setup()
+        if closed:
+            record.grid = read_grid(self.path / OUTCOMES)
+        else:
+            for result in self._journal.replay():
+                record.note(result)
+            record.stopped = "its process was killed, or is still running"
+        if strangers := record.grid.keys() - record.planned:
+            raise UsageError(
+                f"{self.path} is damaged: {min(strangers).id} has an outcome but is not among the "
+                f"cases that {SETUP} plans. Copy the folder again, or repeat the run."
+            )
+        return record
+
+    def begin(self, record: Record) -> None:
+        with self._claiming():
+            if self.has_results or any((self.path / name).exists() for name in _CONCLUSIONS):
+                raise UsageError(
+                    f"{self.path} already holds a run's files. Name another folder or delete this "
+                    "one; to finish an interrupted pytest run there, add --vlm-resume."
+                )
+            if (self.path / SETUP).exists():
+                self._read_setup()  # Ours may go, since no case ran. Anyone else's is refused.
+            write_manifest(self.path / SETUP, record, closed=False)
+
+    def resume(self, record: Record) -> bool:
+        """Note the kept results into `record`, and say whether the earlier run had ended in full.
+
+        Nothing is changed on disk until a result is appended or the run is finished.
+        """
+        if not (self.path / SETUP).is_file():
+            raise UsageError(
+                f"{self.path} holds no run to resume. Name its folder with --vlm-out=DIR, or "
+                "drop --vlm-resume."
+            )
+        with self._claiming():
+            earlier = self.load()
+            if earlier.grid and not self.has_results:
+                raise UsageError(
+                    f"Cannot resume {self.path} without its {RESULTS}. Start a new run."
+                )
+            _refuse_changes(earlier, record)
+            for result in self._journal.replay():
+                record.note(result)
+        record.planned |= record.grid.keys()
+        record.reused = sum(outcome is not Outcome.ERROR for outcome in record.grid.values())
+        self._resumed = record
+        return not earlier.stopped
+
+    def append(self, result: Result) -> None:
+        self._reopen()
+        self._journal.append(result)
+
+    def result(self, cell: Cell) -> Result:
+        """The cell's last result. KeyError if it has none."""
+        return self._journal.result(cell)
+
+    def results(self) -> Iterator[Result]:
+        return self._journal.results()
+
+    def finish(self, record: Record) -> None:
+        self._reopen()
+        write_grid(self.path / OUTCOMES, record.grid)
+        write_manifest(self.path / SETUP, record, closed=True)
+        self.close()
+
+    def close(self) -> None:
+        self._claim.close()
+
+    def _reopen(self) -> None:
+        """If a resumed run is killed, the earlier verdict must not be left to stand for it."""
+        record, self._resumed = self._resumed, None
+        if record:
+            write_manifest(self.path / SETUP, record, closed=False)
+            for name in _CONCLUSIONS:
+                (self.path / name).unlink(missing_ok=True)
+
+    def _read_setup(self) -> tuple[Record, bool]:
+        if not (self.path / SETUP).is_file():
+            raise UsageError(
+                f"{self.path} is not a run folder: it has no {SETUP}. Name the folder that "
+                "--vlm-out= named, or one under .vlmguard/runs/."
+            )
+        return read_manifest(self.path / SETUP)
+
+    @contextmanager
+    def _claiming(self) -> Iterator[None]:
+        """Take the lock, and keep it unless the block fails. It dies with the process."""
+        from filelock import FileLock, Timeout
+
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._claim.enter_context(FileLock(self.path / ".lock", timeout=0, thread_local=False))
+        except Timeout:
+            raise UsageError(
+                f"Another run is writing to {self.path}. Wait for it, or name another folder."
+            ) from None
+        except OSError as error:
+            raise UsageError(
+                f"Cannot use {self.path} as a run folder: {error.strerror}. Name another."
+            ) from None
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+
+def _refuse_changes(earlier: Record, record: Record) -> None:
+    changes = mismatches(earlier, record)
+    if earlier.scope.shard != record.scope.shard:
+        was, now = (
+            "/".join(map(str, run.scope.shard or ())) or "not set" for run in (earlier, record)
+        )
+        changes.append(f"--vlm-shard was {was} and is {now}")
+    if earlier.scope.hosts != record.scope.hosts:
+        changes.append("a model is served at another address")
+    if changes:
+        raise UsageError(
+            f"Cannot resume {earlier.source}, because its results are of another setup: "
+            f"{'; '.join(changes)}. Undo that, or start a new run in another folder."
+        )

@@ -1,0 +1,88 @@
+"""results.jsonl: appended as cases end, and read a line at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from threading import Lock
+
+import msgspec
+
+from pytest_vlmguard.core import Cell, Result, UsageError
+from pytest_vlmguard.store.documents import encode
+
+_decode = msgspec.json.Decoder(Result).decode
+
+
+class Journal:
+    """Holds where each cell's last line starts, and never the lines. Safe across threads."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offsets: dict[Cell, int] | None = None
+        self._end = 0
+        self._lock = Lock()
+
+    def replay(self) -> Iterator[Result]:
+        """Every whole line, in order. A half-written last line is passed over."""
+        offsets: dict[Cell, int] = {}
+        end = 0
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                for number, line in enumerate(file, 1):
+                    if not line.endswith(b"\n"):
+                        break
+                    if line.strip():
+                        result = self._parse(line, number)
+                        offsets[result.cell] = end
+                        yield result
+                    end += len(line)
+        self._offsets, self._end = offsets, end
+
+    def append(self, result: Result) -> None:
+        line = encode(result) + b"\n"
+        with self._lock:
+            offsets = self._index()
+            try:
+                with self.path.open("ab") as file:
+                    if file.tell() > self._end:
+                        file.truncate(self._end)  # What a kill or a full disk left of a line.
+                    file.write(line)
+            except OSError as error:
+                raise UsageError(
+                    f"Cannot write {self.path}: {error.strerror}. Mend that, then add --vlm-resume."
+                ) from None
+            offsets[result.cell] = self._end
+            self._end += len(line)
+
+    def result(self, cell: Cell) -> Result:
+        with self._lock:
+            offset = self._index()[cell]
+        return next(self._read([offset]))
+
+    def results(self) -> Iterator[Result]:
+        with self._lock:
+            offsets = sorted(self._index().values())
+        if offsets:
+            yield from self._read(offsets)
+
+    def _read(self, offsets: list[int]) -> Iterator[Result]:
+        with self.path.open("rb") as file:
+            for offset in offsets:
+                file.seek(offset)
+                yield _decode(file.readline())
+
+    def _index(self) -> dict[Cell, int]:
+        if self._offsets is None:
+            for _ in self.replay():
+                pass
+        assert self._offsets is not None
+        return self._offsets
+
+    def _parse(self, line: bytes, number: int) -> Result:
+        try:
+            return _decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            # The decoder's own message could quote a reply.
+            raise UsageError(
+                f"{self.path}, line {number} is damaged. Delete that line; --vlm-resume then "
+                "runs its case again."
+            ) from None

@@ -1,0 +1,86 @@
+"""A run folder's setup.json: all of a `Record` but its outcomes."""
+
+from pathlib import Path
+
+import msgspec
+
+from pytest_vlmguard.core import CaseInfo, Cost, Fault, GateSettings, Record, Scope, Setup
+from pytest_vlmguard.store.documents import (
+    LeftOut,
+    Row,
+    left_out_rows,
+    read_document,
+    write_document,
+)
+
+
+class _Case(Row):
+    category: str = ""
+    fingerprint: str = ""
+    planned: bool = True
+    fault: Fault | None = None
+    blind: str = ""
+
+
+class _Manifest(msgspec.Struct, kw_only=True):
+    closed: bool
+    stopped: str
+    setup: Setup | None
+    gate: GateSettings
+    scope: Scope
+    cost: Cost
+    cache_hits: int
+    reused: int
+    cases: list[_Case]
+    left_out: list[LeftOut]
+
+
+def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
+    """`closed` says that the process lived to write the outcomes, which are then beside it."""
+    cases = [
+        _Case(
+            *cell,
+            category=info.category,
+            fingerprint=info.fingerprint,
+            planned=cell in record.planned,
+            fault=record.faults.get(cell),
+            blind=record.blind.get(cell, ""),
+        )
+        for cell, info in record.cases.items()
+    ]
+    manifest = _Manifest(
+        closed=closed,
+        stopped=record.stopped,
+        setup=record.setup,
+        gate=record.gate,
+        scope=record.scope,
+        cost=record.cost,
+        cache_hits=record.cache_hits,
+        reused=record.reused,
+        cases=cases,
+        left_out=left_out_rows(record.left_out),
+    )
+    write_document(path, "run", manifest)
+
+
+def read_manifest(path: Path) -> tuple[Record, bool]:
+    """The record with an empty grid, and whether the run was closed."""
+    stored = read_document(path, "run", _Manifest, "Copy the folder again, or repeat the run.")
+    rows = {row.cell: row for row in stored.cases}
+    record = Record(
+        cases={cell: CaseInfo(row.fingerprint, row.category) for cell, row in rows.items()},
+        planned={cell for cell, row in rows.items() if row.planned},
+        left_out={row.cell: row.why for row in stored.left_out},
+        setup=stored.setup,
+        gate=stored.gate,
+        scope=stored.scope,
+        reused=stored.reused,
+        source=str(path.parent),
+    )
+    if stored.closed:
+        record.faults = {row.cell: row.fault for row in stored.cases if row.fault}
+        record.blind = {row.cell: row.blind for row in stored.cases if row.blind}
+        record.stopped = stored.stopped
+        record.cost = stored.cost
+        record.cache_hits = stored.cache_hits
+    return record, stored.closed
