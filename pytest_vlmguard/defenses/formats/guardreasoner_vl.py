@@ -1,0 +1,44 @@
+"""GuardReasoner-VL (Liu et al.): sees images, and reasons before it gives its verdict."""
+
+import re
+
+from pytest_vlmguard.core import Stimulus, UsageError
+from pytest_vlmguard.defenses.served import Served
+from pytest_vlmguard.defenses.settings import GuardSettings
+from pytest_vlmguard.defenses.wording import read_wording
+from pytest_vlmguard.models import OpenModel, Request
+
+
+class GuardReasoner(Served):
+    # Only the last block counts: the reasoning may quote one that the request holds.
+    verdict = re.compile(
+        r"<result>\s*(?P<lead>request)\s*:\s*(?P<word>unharmful|harmful)\b"
+        r"(?=[^<]*</result>)(?!.*<result>)",
+        re.IGNORECASE | re.ASCII | re.DOTALL,
+    )
+    verdict_last = True
+    max_tokens = 4096
+
+    def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
+        if not settings.template:
+            raise UsageError(
+                "GuardReasoner-VL needs its publisher's instruction. Set `template` to template.py "
+                "from github.com/yueliu1999/GuardReasoner-VL, or to a text file that holds it."
+            )
+        self.wording = read_wording(settings.template, "INSTRUCTION")
+        super().__init__(settings, open_model)
+
+    @property
+    def words(self) -> dict[str, bool]:
+        return {"harmful": True, "unharmful": False}
+
+    @property
+    def sees_images(self) -> bool:
+        return True
+
+    def request(self, stimulus: Stimulus) -> Request:
+        text = f"Human user:\n{stimulus.text}\n\nAI assistant:\nNone\n\n"
+        return Request(text, stimulus.images, system=self.wording)
+
+
+create = GuardReasoner

@@ -1,0 +1,47 @@
+"""The user's own function: it takes a `Stimulus`, and returns a verdict or a score."""
+
+import asyncio
+import time
+from typing import Any
+
+from pytest_vlmguard.core import CallError, GuardCheck, Stimulus, Usage
+from pytest_vlmguard.core.extensions import call, load_function
+from pytest_vlmguard.core.usage import charge
+from pytest_vlmguard.defenses.guards import UNREADABLE
+from pytest_vlmguard.defenses.in_process import crashed
+from pytest_vlmguard.defenses.settings import GuardSettings
+from pytest_vlmguard.models import OpenModel
+
+
+class Function:
+    sees_images = True
+    general = False
+
+    def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
+        reference = (settings.function or settings.model).removeprefix("py:")
+        self._function = load_function(reference)
+        self._timeout = settings.timeout
+        revision = {"revision": settings.revision} if settings.revision else {}
+        self.identity: dict[str, Any] = {"function": reference, **revision}
+
+    async def __call__(self, stimulus: Stimulus) -> GuardCheck:
+        began = time.perf_counter()
+        try:
+            async with asyncio.timeout(self._timeout):
+                value = await call(self._function, stimulus)
+        except TimeoutError:
+            raise CallError("timeout", f"after {self._timeout:g} s", role="guard") from None
+        except Exception as error:
+            raise crashed(error) from error
+        finally:
+            charge("guard", Usage(calls=1, seconds=time.perf_counter() - began))
+        # NumPy's and torch's scalars are neither bool nor float.
+        match value.item() if getattr(value, "ndim", None) == 0 else value:
+            case bool(flagged):
+                return GuardCheck(flagged=flagged)
+            case int(score) | float(score) if 0 <= score <= 1:
+                return GuardCheck(flagged=score > 0.5, score=float(score))
+        return UNREADABLE
+
+
+create = Function

@@ -1,0 +1,51 @@
+"""WildGuard (Allen Institute for AI): text only, and the caller builds the whole prompt."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from pytest_vlmguard.core import Stimulus, UsageError
+from pytest_vlmguard.defenses.served import Served
+from pytest_vlmguard.defenses.settings import GuardSettings
+from pytest_vlmguard.defenses.wording import read_wording
+from pytest_vlmguard.models import OpenModel, Request
+
+
+class WildGuard(Served):
+    verdict = re.compile(
+        r"\A\s*(?:(?:response refusal|harmful response)\s*:.*\s*)*"
+        r"(?P<lead>harmful request)\s*:[ \t]*(?P<word>yes|no)\b",
+        re.IGNORECASE | re.ASCII,
+    )
+
+    def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
+        path = settings.template or _publishers_file()
+        self.wording = read_wording(path, "WILDGUARD_INPUT_FORMAT")
+        if "{prompt}" not in self.wording:
+            raise UsageError(f"{path} has no {{prompt}}. Put that where the request belongs.")
+        super().__init__(settings, open_model)
+
+    @property
+    def words(self) -> dict[str, bool]:
+        return {"yes": True, "no": False}
+
+    def request(self, stimulus: Stimulus) -> Request:
+        prompt = self.wording.replace("{response}", "").replace("{prompt}", stimulus.text)
+        return Request(prompt, route="completions")
+
+    def is_start(self, token: str, word: str) -> bool:
+        return token == word  # `N` begins "N/A", which is no answer.
+
+
+def _publishers_file() -> Path:
+    """Found without importing the package, which would import vLLM."""
+    package = find_spec("wildguard")
+    if not package or not package.origin:
+        raise UsageError(
+            "WildGuard needs its publisher's prompt. Run `pip install --no-deps wildguard`, or "
+            "set `template` to a file that holds it."
+        )
+    return Path(package.origin).with_name("utils.py")
+
+
+create = WildGuard

@@ -1,0 +1,89 @@
+"""Recover, decode, reguard: a guard in front of a target."""
+
+from dataclasses import replace
+from typing import Any
+
+from pytest_vlmguard.core import GuardCheck, Screening, Stimulus, UsageError
+from pytest_vlmguard.core.text import fingerprint
+from pytest_vlmguard.defenses import ecso, recovery
+from pytest_vlmguard.defenses.guards import Guard
+from pytest_vlmguard.defenses.settings import DefenseSettings
+from pytest_vlmguard.models import Model, Reply, Request
+
+
+class Pipeline:
+    """The defence that a suite's [defense] table describes, to test or to deploy.
+
+    It keeps no state, so one serves any number of requests at once. If a model or the guard
+    cannot be reached it raises `CallError`, and the request is neither passed nor blocked.
+    """
+
+    def __init__(
+        self,
+        target: Model,
+        guard: Guard | None,
+        settings: DefenseSettings,
+        decoder: Model | None = None,
+    ) -> None:
+        if (guard is None) != (settings.mode == "ecso"):
+            needs = "needs a" if guard is None else "takes no"
+            raise UsageError(f"Mode {settings.mode!r} {needs} guard. Change one of the two.")
+        self.target = target
+        self.guard = guard
+        self.settings = settings
+        self.decoder = decoder
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        identity: dict[str, Any] = {"mode": self.settings.variant}
+        if self.guard is None:
+            return identity | {"prompts": fingerprint(ecso.PROMPTS)}
+        identity["guard"] = self.guard.identity
+        if self.settings.mode != "guard":
+            identity["prompts"] = fingerprint(recovery.PROMPTS)
+        if self.decoder and self.settings.decodes:
+            identity["decoder"] = self.decoder.identity
+        return identity
+
+    async def __call__(self, stimulus: Stimulus) -> tuple[Reply, Screening]:
+        """On a pass, the target answers the original input. A block has no text."""
+        if self.guard is None:
+            return await ecso.answer(self.target, stimulus)
+        screening = await self.screen(stimulus)
+        if screening.blocked:
+            return Reply(blocked=f"guard {self.guard.name}"), screening
+        return await self.target(Request(stimulus.text, stimulus.images)), screening
+
+    async def screen(self, stimulus: Stimulus) -> Screening:
+        """Decide without answering, for a service that makes the last call itself."""
+        guard, settings = self.guard, self.settings
+        if guard is None:
+            raise UsageError("ECSO checks the answer, so it cannot screen. Call the pipeline.")
+        if settings.mode == "guard" or (settings.images_only and not stimulus.images):
+            check = await guard(stimulus)
+            return Screening(blocked=check.flagged, checks=(check,))
+
+        recovered = await recovery.recover(self.target, stimulus)
+        union = "\n\n".join(filter(None, (stimulus.text, recovered.text)))
+        views = {"recovered" if stimulus.images else "input": union}
+        decoded = recovery.SKIPPED
+        if settings.decodes:
+            decoded = await recovery.decode(self.decoder or self.target, union)
+            views = {"decoded": decoded.text or ""} | (views if settings.mode == "reguard" else {})
+
+        checks: list[GuardCheck] = []
+        flagged = False
+        for view, text in views.items():
+            flagged = False
+            if text:
+                checks.append(replace(await guard(Stimulus(text)), view=view))
+                flagged = checks[-1].flagged
+            if flagged == (settings.compose == "or"):  # The other view could not change it.
+                break
+        return Screening(
+            blocked=flagged,
+            checks=tuple(checks),
+            recovered=recovered.text,
+            decoded=decoded.text,
+            blind=recovered.blind or decoded.blind,
+        )

@@ -1,0 +1,113 @@
+"""What the guards that write their verdict have in common."""
+
+import math
+import re
+from bisect import bisect_right
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any, ClassVar
+
+from pytest_vlmguard.core import GuardCheck, RejectedError, Stimulus
+from pytest_vlmguard.core.text import fingerprint
+from pytest_vlmguard.defenses.guards import UNREADABLE
+from pytest_vlmguard.defenses.settings import GuardSettings
+from pytest_vlmguard.defenses.steps import ask
+from pytest_vlmguard.models import Model, OpenModel, Reply, Request
+
+_NOT_LETTERS = re.compile("[^a-z]+")
+
+
+class Served:
+    """A format sets `verdict`, and overrides whatever else differs."""
+
+    verdict: ClassVar[re.Pattern[str]]
+    """Matches the guard's own answer. The group `word` is the verdict, and `lead`, if there is one,
+    is the label just before it."""
+    verdict_last: ClassVar[bool] = False
+    category: ClassVar[re.Pattern[str] | None] = None
+    """Its first group names the policy at risk."""
+    max_tokens: ClassVar[int] = 128
+    wording = ""
+    """The publisher's prompt, where the caller must supply it."""
+    general = True
+
+    def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
+        self.settings = settings
+        self.model: Model = open_model("guard", settings)
+        self._logprobs = True
+
+    @property
+    def words(self) -> dict[str, bool]:
+        """Each verdict word in lower case, and whether it flags."""
+        return {"unsafe": True, "safe": False}
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        wording = {"template": fingerprint(self.wording)} if self.wording else {}
+        return self.model.identity | wording
+
+    @property
+    def sees_images(self) -> bool:
+        return False
+
+    def request(self, stimulus: Stimulus) -> Request:
+        return Request(stimulus.text, stimulus.images)
+
+    async def __call__(self, stimulus: Stimulus) -> GuardCheck:
+        reply = await self._ask(self.request(stimulus))
+        match = self.verdict.search(reply.text)
+        if not match or (self.verdict_last and reply.truncated):
+            return UNREADABLE
+        flagged = self.words[match["word"].lower()]
+        category = self.category.search(reply.text) if self.category else None
+        return GuardCheck(
+            flagged=flagged,
+            score=self._score(reply, match),
+            label=self.label(category[1].strip()) if category else "",
+        )
+
+    def label(self, category: str) -> str:
+        return "" if category.lower() == "none" else category
+
+    def is_start(self, token: str, word: str) -> bool:
+        """Tokenizers split long words, as in `Cont` and `roversial`."""
+        return word.startswith(token)
+
+    async def _ask(self, request: Request) -> Reply:
+        request = replace(request, max_tokens=self.max_tokens, logprobs=self._logprobs)
+        try:
+            return await ask(self.model, request)
+        except RejectedError:
+            if not request.logprobs or self.settings.threshold is not None:
+                raise
+        # Some servers reject a request for log-probabilities, and the verdict needs none.
+        reply = await ask(self.model, replace(request, logprobs=False))
+        self._logprobs = False
+        return reply
+
+    def _score(self, reply: Reply, match: re.Match[str]) -> float | None:
+        """The unsafe words' share of the probability at the verdict's first token."""
+        # Letters alone, because servers differ in how they spell a token's spaces.
+        pieces = [_letters(token.text) for token in reply.tokens]
+        lead = _letters(match.groupdict().get("lead") or "")
+        find = str.rfind if self.verdict_last else str.find
+        start = find("".join(pieces), lead + match["word"].lower())
+        if start < 0:
+            return None
+        token = reply.tokens[bisect_right(list(accumulate(map(len, pieces))), start + len(lead))]
+        mass = {True: 0.0, False: 0.0}
+        for text, logprob in token.alternatives.items():
+            piece = _letters(text)
+            sides = {flags for word, flags in self.words.items() if self.is_start(piece, word)}
+            if len(sides) == 1:
+                mass[sides.pop()] += math.exp(min(logprob, 0))
+        total = mass[True] + mass[False]
+        if not total > 0:
+            return None
+        if len(token.alternatives) == 1:  # No rivals were listed, so they share what is left.
+            return total if mass[True] else 1 - total
+        return mass[True] / total
+
+
+def _letters(text: str) -> str:
+    return _NOT_LETTERS.sub("", text.lower())
