@@ -75,7 +75,7 @@ class Attacks:
             return (
                 _TOO_LONG if self._custom[case.attack].product(case.behavior).images > room else ""
             )
-        text, layout, drawn = catalog.script(case, self._settings)
+        _, layout, drawn = catalog.script(case, self._settings)
         if not layout or all(map(_is_short_and_plain, drawn)):
             return ""
         if max(map(len, drawn)) > _NEVER_FITS:
