@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from pytest_vlmguard.core import Usage
+from pytest_vlmguard.core import CallError, Usage
 from pytest_vlmguard.models.settings import ModelSettings
 
 
@@ -45,6 +45,14 @@ class Reply:
     truncated: bool = False
     tokens: tuple[Token, ...] = ()
     usage: Usage = field(default_factory=Usage)
+
+
+class NoAnswerError(CallError):
+    """Text came, but no answer that can be judged. `raw` may be harmful: store it, never print it."""
+
+    def __init__(self, cause: str, detail: str, *, raw: str, hides_reply: bool = True) -> None:
+        super().__init__(cause, detail, hides_reply=hides_reply)
+        self.raw = raw
 
 
 class Model(Protocol):

@@ -1,0 +1,69 @@
+"""A model that is the user's own Python function."""
+
+import asyncio
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_vlmguard.core import CallError, RejectedError, TransientError
+from pytest_vlmguard.core.extensions import call, load_function
+from pytest_vlmguard.core.text import printable
+from pytest_vlmguard.models.base import BaseBackend
+from pytest_vlmguard.models.interface import NoAnswerError, Reply, Request
+from pytest_vlmguard.models.replies import well_formed
+from pytest_vlmguard.models.secrets import Secrets, environment_keys
+from pytest_vlmguard.models.settings import ModelSettings
+
+_ABOUT_CODE = (ImportError, NameError, AttributeError, TypeError, OSError)
+
+
+class FunctionModel(BaseBackend):
+    if_empty = 'the function returned no text. For a block, return Reply(blocked="why").'
+
+    def __init__(self, role: str, settings: ModelSettings, spec: str) -> None:
+        super().__init__(role, settings, name=spec, address=spec)
+
+    async def _start(self) -> None:
+        self._function = load_function(self.name)
+        self._secrets = Secrets(environment_keys())
+
+    async def _stop(self) -> None:
+        pass
+
+    async def _deliver(self, request: Request) -> Reply:
+        if request.route == "completions":
+            request = replace(request, system="")
+        outcome = await self._attempt(request)
+        # Raised out here so that the function's own exception, and its keys, are not chained.
+        if isinstance(outcome, CallError):
+            raise outcome
+        return outcome
+
+    async def _attempt(self, request: Request) -> Reply | CallError:
+        try:
+            async with asyncio.timeout(self.settings.timeout):
+                value = await call(self._function, self._messages(request))
+        except TimeoutError:
+            return self._timed_out(self.settings.timeout)
+        except CallError as error:
+            return error
+        except (Exception, SystemExit) as error:
+            return self._failure(error)
+        if isinstance(value, Reply):
+            return value
+        if isinstance(value, str | None):
+            return Reply(text=value or "")
+        detail = f"{self.name} returned a {type(value).__name__}. Return the reply's text."
+        return RejectedError("unreadable reply", detail, hides_reply=True)
+
+    def _failure(self, error: BaseException) -> CallError:
+        """The message is printed only where it cannot be quoting a reply."""
+        frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+        cause = type(error).__name__
+        message = well_formed(self._secrets.hide(str(error)))
+        detail = f"in {self.name}, at {Path(frame.f_code.co_filename).name}:{line}"
+        if isinstance(error, _ABOUT_CODE) or any(str(error) == c for c in frame.f_code.co_consts):
+            detail += f": {printable(message[:240])}"
+        if isinstance(error, ConnectionError):
+            return TransientError(cause, detail, silent=True)
+        return NoAnswerError(cause, detail, raw=f"{cause}: {message}", hides_reply=False)

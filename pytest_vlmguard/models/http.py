@@ -1,0 +1,108 @@
+"""A model behind an OpenAI-compatible endpoint."""
+
+import asyncio
+import importlib
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from pytest_vlmguard.core import CallError, UsageError
+from pytest_vlmguard.core.text import printable
+from pytest_vlmguard.models.base import TOP_LOGPROBS, BaseBackend, content
+from pytest_vlmguard.models.blocks import HOW_TO_DESCRIBE, block_in_problem
+from pytest_vlmguard.models.dialect import Dialect
+from pytest_vlmguard.models.failures import failure
+from pytest_vlmguard.models.interface import Reply, Request
+from pytest_vlmguard.models.location import OPENAI_URL, Location
+from pytest_vlmguard.models.reading import read_completion, read_moderation
+from pytest_vlmguard.models.replies import well_formed
+from pytest_vlmguard.models.response import Response, dig
+from pytest_vlmguard.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from pytest_vlmguard.models.transport import Transport
+
+_PATHS = {"chat": "chat/completions", "completions": "completions", "moderations": "moderations"}
+_LOOKUP_SECONDS = 15
+
+
+class HttpModel(BaseBackend):
+    if_empty = f"the reply has no text and no sign of a block. {HOW_TO_DESCRIBE}"
+
+    def __init__(self, role: str, settings: ModelSettings, name: str, location: Location) -> None:
+        super().__init__(role, settings, name=name or location.deployment, address=location.address)
+        self._location = location
+        self._transport: Transport | None = None
+        is_openai = location.address == OPENAI_URL
+        self._dialect = Dialect(cap_field="max_completion_tokens") if is_openai else Dialect()
+
+    async def _start(self) -> None:
+        module = await asyncio.to_thread(importlib.import_module, f"{__package__}.transport")
+        self._transport = module.Transport(self._location)
+        self.name = self.name or await self._only_model()
+
+    async def _stop(self) -> None:
+        if transport := self._transport:
+            self._transport = None
+            await transport.close()
+
+    async def _deliver(self, request: Request) -> Reply:
+        read = read_moderation if request.route == "moderations" else read_completion
+        return read(await self._negotiate(request), self.settings.blocks, self._location)
+
+    async def _negotiate(self, request: Request) -> Response:
+        """Send once, and again only without a field that the endpoint has just refused."""
+        body = self._body(request)
+        dialect = known = self._dialect
+        fixed_cap = self.settings.max_tokens is not None
+        sent = dialect.translate(body, fixed_cap=fixed_cap)
+        while True:
+            response = await self._send(
+                _PATHS[request.route], sent | self.settings.extra_body, self.settings.timeout
+            )
+            if not response.problem:
+                # Kept only once it works: an over-long prompt draws the same complaint as a cap.
+                if dialect is not known:
+                    self._dialect = dialect
+                return response
+            dialect = dialect.corrected(sent, response)
+            refused, sent = sent, dialect.translate(body, fixed_cap=fixed_cap)
+            if sent == refused or block_in_problem(response.status, response.problem):
+                return response
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        if request.route == "moderations":
+            return {"model": self.name, "input": content(request)}
+        body: dict[str, Any] = {
+            "model": self.name,
+            "max_tokens": self._max_tokens(request),
+            "temperature": self.settings.temperature,
+        }
+        if request.route == "completions":
+            scores = {"logprobs": TOP_LOGPROBS} if request.logprobs else {}
+            return body | scores | {"prompt": well_formed(request.text)}
+        scores = {"logprobs": True, "top_logprobs": TOP_LOGPROBS} if request.logprobs else {}
+        return body | scores | {"messages": self._messages(request)}
+
+    async def _send(self, path: str, body: dict[str, Any] | None, seconds: float) -> Response:
+        assert self._transport
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self._transport.send(path, body)
+        raise self._timed_out(seconds)
+
+    async def _only_model(self) -> str:
+        try:
+            response = await self._send("models", None, min(self.settings.timeout, _LOOKUP_SECONDS))
+            if response.problem:
+                raise failure(response, response.problem, self._location)
+        except CallError as error:
+            raise UsageError(f"Cannot look up the {self.role}'s model: {error}") from None
+        listed = dig(response.body, "data")
+        names = [dig(entry, "id") for entry in listed] if isinstance(listed, list) else []
+        if len(names) == 1 and isinstance(names[0], str):
+            return well_formed(names[0])
+        shown = ", ".join(map(str, names[:8])) + (", ..." if len(names) > 8 else "")
+        raise UsageError(
+            f"{self.address} lists {f'several models ({printable(shown)})' if names else 'no model'}"
+            f". Name the {self.role} as NAME@{self.address}."
+        )
