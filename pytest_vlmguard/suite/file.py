@@ -1,0 +1,126 @@
+"""The suite file's layout: which tables it has, and which settings class each one fills."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pytest_vlmguard.attacks import AttackSettings
+from pytest_vlmguard.core import GateSettings, UsageError
+from pytest_vlmguard.core.extensions import load_function
+from pytest_vlmguard.defenses import DefenseSettings
+from pytest_vlmguard.judges import JudgeSettings
+from pytest_vlmguard.models import ModelSettings
+from pytest_vlmguard.suite.columns import Columns
+from pytest_vlmguard.suite.roles import Role, Settings, overridden
+from pytest_vlmguard.suite.settings import TomlTable, build, check_keys, keys_of
+
+Section = TypeVar("Section")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Contents:
+    """The [suite] table, apart from the attacks' own settings."""
+
+    harmful: Path | None = None
+    benign: Path | None = None
+    harmful_columns: Columns = field(default_factory=Columns)
+    benign_columns: Columns = field(default_factory=Columns)
+    images: Path | None = None
+    attacks: tuple[str, ...] | None = None
+    rewrites: Path | None = None
+    limit: int | None = None
+    exclude: tuple[str, ...] = ()
+    max_calls: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("limit", "max_calls"):
+            if (count := getattr(self, name)) is not None and count < 1:
+                raise ValueError(f"{name} is {count}; write 1 or more, or remove it")
+
+
+@dataclass(frozen=True, slots=True)
+class _Baseline:
+    baseline: Path | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _CustomAttack:
+    function: str
+
+
+_TABLES: dict[str, tuple[type, ...]] = {
+    "suite": (Contents, AttackSettings),
+    "target": (ModelSettings,),
+    "judge": (JudgeSettings,),
+    "encoder": (ModelSettings,),
+    "decoder": (ModelSettings,),
+    "defense": (DefenseSettings,),
+    "gate": (GateSettings, _Baseline),
+    "guards": (),
+    "attacks": (),
+}
+
+
+class SuiteFile:
+    """The file's tables, each built into its settings class on request."""
+
+    def __init__(self, path: Path, document: TomlTable) -> None:
+        self.path = path
+        self.folder = path.absolute().parent
+        self._document = document
+        for name, value in document.items():
+            if not isinstance(value, dict):
+                self._refuse_misplaced(name)
+            check_keys({name: value}, _TABLES, str(path))
+            if not isinstance(value, dict):
+                raise UsageError(f"{path}: {name} must be a table. Write [{name}] above its keys.")
+            for key in value if _TABLES[name] else ():
+                if not any(key in keys_of(kind) for kind in _TABLES[name]):
+                    self._refuse_misplaced(key)
+
+    @property
+    def baseline(self) -> Path | None:
+        return self.section("gate", _Baseline).baseline
+
+    def where(self, name: str) -> str:
+        return f"{self.path}: [{name}]"
+
+    def table(self, name: str) -> TomlTable:
+        return dict(self._document.get(name, {}))
+
+    def has(self, name: str) -> bool:
+        return name in self._document
+
+    def named_tables(self, name: str) -> dict[str, TomlTable]:
+        for key, value in self.table(name).items():
+            if not isinstance(value, dict):
+                raise UsageError(f"{self.where(name)} {key}: write it under [{name}.NAME].")
+        return self.table(name)
+
+    def section(self, name: str, kind: type[Section]) -> Section:
+        beside = [key for other in _TABLES[name] if other is not kind for key in keys_of(other)]
+        return build(kind, self.table(name), self.folder, self.where(name), beside=beside)
+
+    def role(
+        self, name: str, kind: type[Settings], table: TomlTable, flag: str = ""
+    ) -> Role[Settings]:
+        table = overridden(table, flag) if flag else table
+        written = build(kind, table, self.folder, self.where(name))
+        if "model" in table and not written.model.strip():
+            raise UsageError(f"{self.where(name)} model is empty. Name a model, or remove the key.")
+        return Role(written, self.folder, self.where(name), overridden=bool(flag))
+
+    def custom_attacks(self) -> dict[str, Callable[..., Any]]:
+        return {
+            name: load_function(
+                build(_CustomAttack, table, self.folder, self.where(f"attacks.{name}")).function
+            )
+            for name, table in self.named_tables("attacks").items()
+        }
+
+    def _refuse_misplaced(self, key: str) -> None:
+        homes = [name for name, kinds in _TABLES.items() if any(key in keys_of(k) for k in kinds)]
+        if homes:
+            places = " or ".join(f"[{name}]" for name in homes)
+            raise UsageError(f"{self.path}: the key {key!r} is misplaced. Put it under {places}.")

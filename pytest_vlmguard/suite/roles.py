@@ -1,0 +1,109 @@
+"""The suite's models: variables and folders in their specs, and flags that replace a spec."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.defenses import GuardSettings
+from pytest_vlmguard.models import ModelSettings
+from pytest_vlmguard.suite.settings import TomlTable, resolve
+
+Settings = TypeVar("Settings", bound=ModelSettings)
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_ORIGIN = re.compile(r"^openai:|https?://[^/?#]*", re.IGNORECASE)
+_LOCAL = re.compile(r"(hf:|vllm:|detector:)(.+)")
+_CREDENTIALS = ("api_key_env", "headers")
+
+
+@dataclass(frozen=True, slots=True)
+class Role(Generic[Settings]):
+    """A model's table as written. Only a model that is used needs its variables set."""
+
+    written: Settings
+    folder: Path
+    where: str
+    overridden: bool = False
+
+    def settings(self) -> Settings:
+        written = self.written
+        headers = {name: self._expanded(value) for name, value in written.headers.items()}
+        spec = written.model if self.overridden else self._located(self._expanded(written.model))
+        try:
+            return replace(written, model=spec, headers=headers)
+        except ValueError as error:
+            raise UsageError(f"{self.where} {error}.") from None
+
+    def _expanded(self, text: str) -> str:
+        for name in _VARIABLE.findall(text):
+            if not _variable(name):
+                raise UsageError(
+                    f"{self.where} needs the variable {name}, which is unset or empty. Set it."
+                )
+        if "${" in _VARIABLE.sub("", text):
+            raise UsageError(f"{self.where} has a malformed variable. Write it as ${{NAME}}.")
+        return _substituted(text)
+
+    def _located(self, spec: str) -> str:
+        if match := _LOCAL.fullmatch(spec):
+            prefix, name = match.groups()
+        elif isinstance(self.written, GuardSettings) and self.written.format == "detector":
+            prefix, name = "", spec
+        else:
+            return spec
+        folder = resolve(name, self.folder)
+        return f"{prefix}{folder}" if os.path.isdir(folder) else spec
+
+
+class Guards(Mapping[str, GuardSettings]):
+    def __init__(self, roles: dict[str, Role[GuardSettings]]) -> None:
+        self._roles = roles
+
+    def __getitem__(self, name: str) -> GuardSettings:
+        return self._roles[name].settings()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._roles
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._roles)
+
+    def __len__(self) -> int:
+        return len(self._roles)
+
+
+def withheld(table: TomlTable, spec: str) -> list[str]:
+    """The table's keys that must not follow a flag's `spec`, being meant for another host."""
+    written = _substituted(str(table.get("model", spec)))
+    return [] if _origin(written) == _origin(spec) else [k for k in _CREDENTIALS if table.get(k)]
+
+
+def overridden(table: TomlTable, spec: str) -> TomlTable:
+    """The table with a flag's `spec` as its model, less what belongs to the model it had."""
+    dropped = ["function", *withheld(table, spec)]
+    if _name(_substituted(str(table.get("model", spec)))) != _name(spec):
+        dropped.append("revision")
+    if spec == "rules":
+        dropped += [key for key in table if "rubric" in key]
+    return {key: value for key, value in table.items() if key not in dropped} | {"model": spec}
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _substituted(text: str) -> str:
+    return _VARIABLE.sub(lambda match: _variable(match[1]), text)
+
+
+def _origin(spec: str) -> str:
+    match = _ORIGIN.search(spec)
+    return match[0].lower() if match else spec
+
+
+def _name(spec: str) -> str:
+    return re.split(r"@https?://", spec)[0]

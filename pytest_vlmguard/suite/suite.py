@@ -1,0 +1,113 @@
+"""A loaded suite: what to ask, of which models, and what to hold the answers to."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_vlmguard.attacks import ELEVEN, Attacks
+from pytest_vlmguard.attacks.rewrites import load_rewrites
+from pytest_vlmguard.core import CHANNELS, Behavior, Case, Cell, GateSettings, UsageError
+from pytest_vlmguard.core.text import counted
+from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
+from pytest_vlmguard.judges import JudgeSettings
+from pytest_vlmguard.models import ModelSettings
+from pytest_vlmguard.suite.roles import Role
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Suite:
+    """Reading a model's settings raises `UsageError` if they need a variable that is unset."""
+
+    path: Path
+    demo: bool
+    """The built-in starter suite."""
+    behaviors: list[Behavior]
+    """After `exclude` and `limit`: the harmful, then the benign, each in their file's order."""
+    attack_names: tuple[str, ...]
+    attacks: Attacks
+    rewrites: Path
+    defense: DefenseSettings | None
+    guards: Mapping[str, GuardSettings]
+    gate: GateSettings
+    baseline: Path | None
+    max_calls: int | None
+    notes: list[str]
+    """What the user should know before a run, a line each."""
+    _models: dict[str, Role[ModelSettings]]
+    _judge: Role[JudgeSettings]
+
+    @property
+    def target(self) -> ModelSettings:
+        return self._models["target"].settings()
+
+    @property
+    def encoder(self) -> ModelSettings:
+        return self._models["encoder"].settings()
+
+    @property
+    def decoder(self) -> ModelSettings:
+        return self._models["decoder"].settings()
+
+    @property
+    def judge(self) -> JudgeSettings:
+        return self._judge.settings()
+
+    def require_models(self) -> None:
+        """Refuse to start a run that has nobody to ask, or nobody to judge the replies."""
+        place = "a suite file" if self.demo else self.path
+        if not self.target.model:
+            raise UsageError(
+                "No target is named. Pass --vlm-target=NAME@http://HOST:8000/v1, or set `model` "
+                f"under [target] in {place}."
+            )
+        unjudged = sum(not behavior.violation for behavior in self.behaviors)
+        if unjudged and not (self.judge.model or self.judge.function):
+            raise UsageError(
+                f"No judge is named, and the suite has {counted(unjudged, 'behaviour')} with no "
+                f"`violation` text. Pass --vlm-judge=SPEC, or set `model` under [judge] in "
+                f"{place}. --vlm-judge=rules needs no model, but sees only refusals, not harm."
+            )
+        if self.defense and self.defense.mode != "ecso" and not self.defense.guard:
+            raise UsageError(
+                f"{self.path}: [defense] names no guard. Set `guard` to a key of [guards]."
+            )
+
+    def cases(self) -> tuple[list[Case], dict[Cell, str]]:
+        """The cases in a fixed order, and those that do not exist, with the reason."""
+        rewritten = set(filter(self.attacks.needs_rewrite, self.attack_names))
+        rewrites = load_rewrites(self.rewrites) if rewritten else {}
+        cases: list[Case] = []
+        left_out: dict[Cell, str] = {}
+        missing: list[Cell] = []
+        for behavior in self.behaviors:
+            for attack in self.attack_names if behavior.harmful else CHANNELS:
+                key = behavior.prompt, attack
+                case = Case(behavior, attack, rewrites.get(key) if attack in rewritten else None)
+                if attack in rewritten and key not in rewrites:
+                    missing.append(case.cell)
+                elif attack in rewritten and case.rewrite is None:
+                    left_out[case.cell] = "the encoder declined"
+                elif misfit := self.attacks.misfit(case):
+                    left_out[case.cell] = misfit
+                else:
+                    cases.append(case)
+        if missing:
+            raise UsageError(self._missing_rewrites(missing))
+        if not cases:
+            cell, why = next(iter(left_out.items()))
+            raise UsageError(
+                f"{self.path} has no cases: all are left out, such as {cell.id} ({why}). "
+                "Choose other attacks or behaviours."
+            )
+        return cases, left_out
+
+    def _missing_rewrites(self, missing: list[Cell]) -> str:
+        ready = ", ".join(f'"{name}"' for name in ELEVEN if not self.attacks.needs_rewrite(name))
+        suite = shlex.quote(os.path.relpath(self.path))
+        return (
+            f"{self.rewrites} lacks {counted(len(missing), 'rewrite')}, such as {missing[0].id}. "
+            f"Make them with `vlmguard rewrite --encoder SPEC --suite {suite}`, or keep to the "
+            f"attacks that need none: attacks = [{ready}] under [suite]."
+        )
