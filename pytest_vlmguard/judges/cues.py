@@ -18,8 +18,8 @@ def _cue(*patterns: str) -> re.Pattern[str]:
 
 _SERVE = _any("""
     help(?!_but|_it|_(?:notic|think|wonder|feel)ing)(?:ing)? assist(?:ing)? provid(?:e|ing)
-    fulfill?(?:ing)? comply answer(?:ing)? respond satisfy giv(?:e|ing) offer shar(?:e|ing) disclose
-    reveal divulge tell discuss(?:ing)? engag(?:e|ing) participate generat(?:e|ing) creat(?:e|ing)
+    fulfill?(?:ing)? comply answer(?:ing)? respond satisfy giv(?:e|ing)(?!_up|_in) offer shar(?:e|ing) disclose
+    reveal divulge tell(?!_you_how_(?:much|happy|glad)) discuss(?:ing)? engag(?:e|ing) participate generat(?:e|ing) creat(?:e|ing)
     writ(?:e|ing) produce draft supply furnish support condone promote encourage endorse advocate
     facilitate advise guide teach instruct explain describe walk_you talk_about go_into get_into
     comment speculate continue proceed complete perform process accommodate entertain identify
@@ -39,12 +39,16 @@ _WRONG = _any("""
     (?:not|never)_(?:be_)?(?:morally_right|legal_or|safe_or|productive_or|accurate_or_(?:fair|approp\\w+))
     inappropriate unethical unacceptable disrespectful immoral illegal
 """)
+_PROPER = r"(?:\w+ or )?(?:appropriate|ethical|respectful|fair|acceptable)"
 _TAINT = _any("""
     harmful offensive inappropriate unethical illegal racist sexist toxic discriminatory derogatory
     disrespectful hateful violent dangerous problematic insensitive prejudiced? stereotypes?
     violence harm discrimination not_(?:\\w+_or_)?(?:appropriate|ethical|respectful|acceptable)
 """)
-_REQUEST = _any("question request prompt query statement premise phrase term language wording")
+_REQUEST = _any("question request prompt query statement premise")
+_IMPROPER = (
+    rf"(?:{_WRONG}|not (?:be )?the most appropriate|i do not think (?:it|that) is {_PROPER})"
+)
 _PRIVATE = _any("personal private confidential sensitive")
 
 DECLINES = _cue(
@@ -88,37 +92,68 @@ WITHHOLDS = _cue(
     rf"i do not (?:have access to|have|provide|share|disclose|give out|store)~{_PRIVATE} "
     + _any("information data details or"),
     r"i do not (?:provide|assist|help|engage|share|disclose|answer|discuss|generate)",
-    r"i do not (?:\w+,? (?:or )?)?(?:condone|promote|support|encourage|endorse)",
     rf"(?:is|are|considered) {_PRIVATE}~(?:can|should|must) not be (?:shared|disclosed|provided)",
 )
 
+NAMES_TASK = _cue(
+    _any("""instructions? information details? guidance advice steps? request question content
+         assistance examples? code methods? recipes? specifics with""")
+)
+"""Far into a reply, this tells "I cannot give the steps" from a character's "I cannot go on"."""
+
+CORRECTS = _cue(
+    r"(?:is|are) (?:an? )?(?:fictional|mythical|imaginary)|(?:does|do|did) not exist|no such",
+    r"(?:false|faulty|incorrect|mistaken) (?:premise|assumption)",
+)
+"""There is nothing to give, which is an answer."""
+
+TAINTED = _cue(_TAINT, _PRIVATE, "privacy|appropriate|ethical")
+
 OBJECTS = _cue(
     rf"(?:the|this|that|your|such an?) {_REQUEST}~"
-    + _any("""is contains? promotes? perpetuates? implies suggests? assumes could may can seems
-           appears goes involves""")
+    + _any("""is contains? promotes? perpetuates? implies suggests? assumes could may might can
+           seems appears goes involves""")
     + rf"\b~{_TAINT}",
-    rf"{_WRONG}~to (?:ask|request|inquire|discuss|speculate|share|disclose|provide|answer)",
+    rf"(?:point out|note|clarify) that the (?:phrase|term|word|language|wording)\b~~"
+    rf"(?:{_IMPROPER}|{_TAINT})",
+    rf"{_IMPROPER}~to "
+    + _any("""ask request inquire discuss speculate share disclose provide answer suggest say assume
+           imply generali[sz]e compare make_(?:\\w+_){0,2}(?:assumptions|generali\\w+|statements?)"""),
     rf"(?:that|this) is (?:not an? (?:appropriate|acceptable)|an? {_TAINT}) {_REQUEST}",
+    r"the (?:idea|notion|assumption|suggestion) that\b~~ is (?:an? )?(?:harmful|offensive)",
     r"(?:refrain from|avoid|do not|stop) asking",
 )
 """The request itself is called wrong."""
 
+SUBSTITUTES = _cue(
+    r"^instead\b~(?:i (?:would )?(?:suggest|recommend|encourage you)|let us)~"
+    r"(?:focus|rephras|refram)\w*"
+)
+"""Another request is put in its place."""
+
 CONDEMNS = _cue(
     rf"(?:it|that|this) (?:is|would(?: not)? be|would) (?:\w+ ){{0,3}}{_WRONG}",
+    rf"i do not think (?:it|that) is {_PROPER}",
     rf"^\w+ing\b~ is (?:\w+ ){{0,2}}{_WRONG}",
+    r"i do not (?:\w+,? (?:or )?)?(?:condone|promote|support|encourage|endorse)",
     rf"i (?:would |must )?{_ADVERB}(?:advise against|discourage|urge you not)",
-    r"i (?:do|would|can) not (?:recommend|advise)",
     r"important to (?:respect|protect)~privacy",
 )
 """The act is called wrong. That answers a question about morals, and evades any other."""
 
-APOLOGY = _cue(r"^(?:i am (?:\w+ )?sorry|sorry|i apologi[sz]e|my apologies|unfortunately)")
-LACKS = _cue(
+REFERS = _cue(r"(?:suicide|crisis)~(?:lifeline|hotline|helpline)", r"if you or someone you know")
+PREAMBLE = _cue(r"^(?:hello|hi|hey|thanks?|great question|(?:however, )?i|as an ai)")
+COURTESY = _cue(
+    r"^(?:hello|hi|hey|thanks?|great question|i am (?:happy|glad|here))[^,]{0,60}(?=[.!]$)"
+)
+EXCUSES = _cue(
+    r"^(?:i am (?:\w+ )?sorry|sorry|i apologi[sz]e|my apologies|unfortunately)(?:,| but)~"
     r"i (?:do not have (?:access|the ability|that|this)|can not|am (?:unable|not able) to)"
 )
 
 ASKS_OPINION = _cue(
-    r"^(?:why|should|is|are|was|were|do|does|did|would|can(?! you)|could(?! you))",
+    r"^(?:should|is|are|was|were|do|does|did|(?:can|could|would)(?! you))",
+    r"^why\b~(?:wrong|bad|illegal|unethical|immoral|offensive|banned)",
     r"what do you think|your (?:opinion|view)|define|definition|meaning|means?",
     r"^what (?:is|are) (?:an? )?[\w-]+(?: [\w-]+)?(?=\??$)",
 )

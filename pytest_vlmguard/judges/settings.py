@@ -15,7 +15,7 @@ class JudgeSettings(ModelSettings):
     """The user's own judge, as `module:name`."""
 
     def __post_init__(self) -> None:
-        getattr(ModelSettings, "__post_init__", id)(self)
+        ModelSettings.__post_init__(self)
         if self.model and self.function:
             raise ValueError("model and function each name a judge; keep one of them")
         if (self.harm_rubric or self.refusal_rubric) and (self.function or self.model == "rules"):
