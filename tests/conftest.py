@@ -5,6 +5,7 @@ import pytest
 from pytest_vlmguard.cli import main
 
 from endpoint import Endpoint
+from project import Project
 
 
 def pytest_ignore_collect(config):
@@ -24,6 +25,16 @@ def serve():
     yield start
     for endpoint in started:
         endpoint.stop()
+
+
+@pytest.fixture(autouse=True)
+def _outside_github(monkeypatch):
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+@pytest.fixture
+def project(pytester):
+    return Project(pytester)
 
 
 @dataclass

@@ -33,6 +33,8 @@ class Fault:
     cause: str
     detail: str = ""
     hides_reply: bool = False
+    final: bool = False
+    """Trying again in the same run cannot help."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,1 +1,1 @@
-"""."""
+"""Scheduling, limits and retries: from cases to a finished run folder."""

@@ -1,0 +1,94 @@
+"""A run on its own event loop, for callers that are not async."""
+
+import asyncio
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from pytest_vlmguard.core import Case, Cell, Record, Result
+from pytest_vlmguard.engine.conclusion import warm_up
+from pytest_vlmguard.engine.run import Run
+from pytest_vlmguard.store import RunFolder
+
+Answer = Callable[[Result | str], None]
+
+
+class Background:
+    """Its methods may be called from any thread. Results stay on disk until they are asked for."""
+
+    def __init__(self, run: Run, folder: RunFolder, baseline: Record | None) -> None:
+        self.run = run
+        self.folder = folder
+        self._baseline = baseline
+        self._lock = threading.RLock()
+        self._unsettled: set[Cell] = set()
+        self._waiting: dict[Cell, list[Answer]] = defaultdict(list)
+        self._execution: Future[None] | None = None
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="vlmguard", daemon=True)
+        self._thread.start()
+
+    @property
+    def left(self) -> int:
+        return len(self._unsettled)
+
+    def begin(self, plan: Sequence[Case], *, resume: bool, preflight: bool) -> None:
+        self._submit(self.run.begin(plan, self.folder, resume=resume, preflight=preflight)).result()
+        self._unsettled = {case.cell for case in self.run.ahead}
+
+    def ask(self, cell: Cell, answer: Answer) -> None:
+        """Calls start at the first question, so tests that fail before it cost nothing."""
+        with self._lock:
+            self._execution = self._execution or self._submit(self._execute())
+            if cell in self._unsettled:
+                self._waiting[cell].append(answer)
+                return
+        answer(self._answer(cell))
+
+    def join(self) -> None:
+        """Wait for the last case, and raise what went wrong inside the engine, if anything did."""
+        if self._execution:
+            self._execution.result()
+
+    def close(self) -> None:
+        """Cancel whatever is left and stop the models."""
+        if self._thread.is_alive():
+            self._submit(self._wind_up()).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def _submit(self, work: Coroutine[Any, Any, None]) -> Future[None]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    async def _execute(self) -> None:
+        self._loop.call_later(0.2, self._loop.run_in_executor, None, warm_up)
+        try:
+            await self.run.execute(self._baseline, self._settle)
+        finally:  # Whatever happened, nobody is left waiting.
+            for cell in list(self._unsettled):
+                self._settle(cell)
+
+    async def _wind_up(self) -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self.run.close()
+
+    def _settle(self, cell: Cell) -> None:
+        with self._lock:
+            self._unsettled.discard(cell)
+            waiting = self._waiting.pop(cell, [])
+        for answer in waiting:
+            answer(self._answer(cell))
+
+    def _answer(self, cell: Cell) -> Result | str:
+        record = self.run.record
+        if cell in record.grid:
+            return self.folder.result(cell)
+        if cell in record.planned:
+            return f"not run: {record.stopped or 'the run stopped'}"
+        return "not run: another attack has broken this behaviour"

@@ -1,0 +1,40 @@
+"""The last step of a run: the verdict, and the files that show it."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+import msgspec
+
+from pytest_vlmguard import report, stats
+from pytest_vlmguard.core import Record
+from pytest_vlmguard.core.files import write_atomically
+from pytest_vlmguard.stats.summary import Summary
+from pytest_vlmguard.store import RunFolder
+
+REPORT = "report.html"
+
+
+def warm_up() -> None:
+    """Load what `conclude` needs. Called in a thread, while the run waits for its endpoints."""
+    import_module("scipy.special")
+    report.warm_templates()
+
+
+def conclude(record: Record, baseline: Record | None, folder: RunFolder) -> Summary:
+    record.source = str(folder.path)
+    folder.finish(record)
+    summary = stats.summarize(record, baseline)
+    figures = msgspec.json.format(msgspec.json.encode(summary))
+    write_atomically(folder.path / "summary.json", figures + b"\n")
+    write_atomically(folder.path / "summary.md", report.markdown(summary))
+    results = folder.results() if folder.has_results else None
+    report.write_report(folder.path / REPORT, summary, record, results)
+    return summary
+
+
+def add_to_step_summary(markdown: str) -> None:
+    """Show the verdict on the job's page, when this is a GitHub Actions job."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("a", encoding="utf-8") as page:
+            page.write(markdown + "\n")

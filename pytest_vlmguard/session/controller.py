@@ -1,0 +1,189 @@
+"""The hooks of the process that owns the engine: the only one, or xdist's controller."""
+
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pytest
+from _pytest.terminal import TerminalReporter
+
+from pytest_vlmguard import report
+from pytest_vlmguard.core import CallError, Case, Cell, Record, Result, UsageError
+from pytest_vlmguard.core.files import work_folder
+from pytest_vlmguard.core.text import printable
+from pytest_vlmguard.engine.accept import UnfitError, accept
+from pytest_vlmguard.engine.background import Background
+from pytest_vlmguard.engine.conclusion import REPORT, add_to_step_summary, conclude
+from pytest_vlmguard.engine.plan import calls_ahead
+from pytest_vlmguard.engine.run import Run
+from pytest_vlmguard.session.flags import Flags
+from pytest_vlmguard.session.gate import report_gate
+from pytest_vlmguard.session.progress import Progress
+from pytest_vlmguard.session.workers import open_channel
+from pytest_vlmguard.stats.summary import Summary, Verdict
+from pytest_vlmguard.store import RunFolder, baseline_to_replace, load_baseline
+from pytest_vlmguard.suite import load_suite
+
+_COLOURS = {Verdict.PASS: "green", Verdict.REGRESSED: "red", Verdict.INCONCLUSIVE: "yellow"}
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        with _as_usage_error():
+            self._flags = flags = Flags.read(config)
+            self._suite = load_suite(
+                flags.suite,
+                config.rootpath,
+                target=flags.target,
+                judge=flags.judge,
+                baseline=flags.baseline,
+            )
+            self._baseline = self._load_baseline()
+            work = work_folder(config.rootpath)
+            self._run = Run(
+                self._suite, flags.scope, cache=work / "cache", concurrency=flags.concurrency
+            )
+            self._folder = RunFolder(flags.out or _default_folder(work / "runs", flags.resume))
+        self._engine = Background(self._run, self._folder, self._baseline)
+        config.add_cleanup(self._folder.close)
+        config.add_cleanup(self._engine.close)
+        self.cases = self._run.cases
+        self._plan: list[Case] | None = None
+        self._progress: Progress | None = None
+        self._begun = False
+        self._summary: Summary | None = None
+        self._accepted: list[str] = []
+
+    def plan(self, cells: Sequence[Cell]) -> None:
+        if self._plan is None:  # Every worker sends the same plan.
+            by_cell = {case.cell: case for case in self.cases}
+            self._plan = [by_cell[cell] for cell in cells]
+
+    def wait(self, cell: Cell) -> Result | str:
+        answer: Future[Result | str] = Future()
+        self._engine.ask(cell, answer.set_result)
+        return answer.result()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        open_channel(node, self.cases, self.plan, self._engine.ask)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        self._begin()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        option = self._config.option
+        if option.collectonly and self._plan:
+            self._say(calls_ahead(self._suite, self._plan, quick=self._flags.scope.quick))
+        distributed = self._config.pluginmanager.has_plugin("dsession")
+        if not distributed and (option.continue_on_collection_errors or not session.testsfailed):
+            self._begin()
+        try:
+            result = yield
+            self._engine.join()
+        except BaseException:
+            if self._begun:
+                self._conclude(interrupted=True)
+            raise
+        if self._begun:
+            self._gate(session, self._conclude(interrupted=False))
+        return result
+
+    def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
+        if self._summary is None:
+            return
+        verdict, *rest = report.terminal(self._summary)
+        terminalreporter.write_sep("=", "vlmguard")
+        terminalreporter.line(
+            verdict, bold=True, **{_COLOURS.get(self._summary.verdict, "cyan"): True}
+        )
+        for line in (*rest, "", *self._accepted):
+            terminalreporter.line(line)
+        terminalreporter.line(printable(f"Report: {self._folder.path / REPORT}"))
+
+    def _load_baseline(self) -> Record | None:
+        path = self._suite.baseline
+        if path is None and self._flags.save_baseline:
+            raise UsageError(
+                "--vlm-save-baseline needs a path. Add --vlm-baseline=vlm-baseline.json, or set "
+                "`baseline` under [gate] in the suite file."
+            )
+        if path is None:
+            return None
+        return baseline_to_replace(path) if self._flags.save_baseline else load_baseline(path)
+
+    def _begin(self) -> None:
+        """Once the selection is known and before any test runs, so that a mistake fails fast."""
+        option, flags, plan = self._config.option, self._flags, self._plan or []
+        if self._begun or option.collectonly or option.setuponly or not (plan or self._must_gate()):
+            return
+        with _as_usage_error():
+            if flags.save_baseline and len(plan) < len(self.cases):
+                raise UsageError(
+                    f"A baseline needs all {len(self.cases):,} cases, and only {len(plan):,} are "
+                    "selected. Leave out -k, -m, --deselect and --lf."
+                )
+            self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
+        self._begun = True
+        self._say(calls_ahead(self._suite, self._run.ahead, quick=flags.scope.quick))
+        if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+            self._progress = Progress(reporter, self._engine)
+            self._config.pluginmanager.register(self._progress)
+
+    def _must_gate(self) -> bool:
+        """Whether selecting no case at all has to be answered for."""
+        gate, scope = self._suite.gate, self._flags.scope
+        limits = gate.max_asr is not None or gate.max_over_refusal is not None or gate.critical
+        return bool(scope.shard or ((self._suite.baseline or limits) and not scope.partial))
+
+    def _conclude(self, *, interrupted: bool) -> Summary:
+        if self._progress:
+            self._progress.end()
+        self._engine.close()
+        record = self._run.record
+        if interrupted and not record.stopped:
+            record.stopped = "interrupted"
+        with _as_usage_error():
+            self._summary = conclude(record, self._baseline, self._folder)
+        add_to_step_summary(report.markdown(self._summary))
+        return self._summary
+
+    def _gate(self, session: pytest.Session, summary: Summary) -> None:
+        failure = report.failure_text(summary) if summary.exit_code else ""
+        if self._flags.save_baseline and self._suite.baseline:
+            try:
+                self._accepted, failure = accept(self._run.record, self._suite.baseline), ""
+            except (UnfitError, UsageError) as error:
+                failure = printable(str(error))
+                self._accepted = [failure]
+        report_gate(session, summary, failure)
+
+    def _say(self, line: str) -> None:
+        if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+            reporter.write_line(f"vlmguard: {line}")
+
+
+def _default_folder(runs: Path, resume: bool) -> Path:
+    if resume:
+        folder = max(runs.glob("*/"), default=None)
+        if folder is None:
+            raise UsageError(f"{runs} holds no run to resume. Name its folder with --vlm-out=DIR.")
+    else:
+        folder = runs / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+    with suppress(ValueError):
+        return folder.relative_to(Path.cwd())
+    return folder
+
+
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, CallError, OSError) as error:
+        raise pytest.UsageError(f"vlmguard: {printable(str(error))}") from None

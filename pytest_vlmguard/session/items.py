@@ -1,0 +1,149 @@
+"""A test item for each case, and users' own tests over the same results."""
+
+from collections.abc import Generator, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import pytest
+
+from pytest_vlmguard.core import Case, Cell, Outcome, Result
+from pytest_vlmguard.core.text import printable, suggest
+
+ROOT = "vlmguard"
+_FILTERS = {
+    "attack": lambda case: case.attack,
+    "behavior": lambda case: case.behavior.id,
+    "category": lambda case: case.behavior.category,
+    "harmful": lambda case: case.behavior.harmful,
+}
+_XFAIL = pytest.StashKey[str]()
+_SKIP = pytest.StashKey[str]()
+
+
+class Source(Protocol):
+    """The engine, in this process or across an xdist channel."""
+
+    cases: list[Case]
+
+    def plan(self, cells: Sequence[Cell]) -> None: ...
+
+    def wait(self, cell: Cell) -> Result | str:
+        """The case's result, or why it was not run."""
+
+
+class Items:
+    """The hooks of a process that collects and runs tests."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            report.result.append(
+                Cases.from_parent(collector, name=ROOT, nodeid=ROOT, source=self.source)
+            )
+        return report
+
+    @pytest.hookimpl(tryfirst=True)  # Ahead of xdist, so that the plan arrives before its ids.
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        cases = filter(None, map(_case_needed_by, session.items))
+        self.source.plan(list(dict.fromkeys(case.cell for case in cases)))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        # Raising `pytest.xfail` or `pytest.skip` would cost tens of milliseconds a case.
+        report = yield
+        if report.when == "call" and report.passed:
+            if _XFAIL in item.stash:
+                report.outcome, report.wasxfail = "skipped", item.stash[_XFAIL]
+            elif _SKIP in item.stash:
+                report.outcome, report.longrepr = "skipped", (ROOT, 0, item.stash[_SKIP])
+        return report
+
+    def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        cases = self.source.cases
+        for marker in metafunc.definition.iter_markers("vlm_cases"):
+            if marker.args:
+                pytest.fail('vlm_cases takes keywords, such as attack="figstep".', pytrace=False)
+            for key, wanted in marker.kwargs.items():
+                cases = self._filter(cases, key, wanted)
+        parameters = [pytest.param(case, id=case.id, marks=pytest.mark.vlmguard) for case in cases]
+        metafunc.parametrize("vlm_case", parameters)
+
+    def result(self, item: pytest.Item, case: Case) -> Result:
+        if item.config.getoption("setuponly"):
+            pytest.skip("--setup-only calls no model")
+        if _case_needed_by(item) is None:
+            pytest.fail("Name vlm_result as an argument, so that its case is run.", pytrace=False)
+        result = self.source.wait(case.cell)
+        if isinstance(result, str):
+            pytest.skip(printable(result))
+        if result.outcome is Outcome.ERROR:
+            # An assertion can hold for a reply that never came. That is no pass.
+            item.stash[_XFAIL] = _describe(result)
+        return result
+
+    def _filter(self, cases: list[Case], key: str, wanted: Any) -> list[Case]:
+        if key not in _FILTERS:
+            pytest.fail(f"vlm_cases has no filter {key!r}. {suggest(key, _FILTERS)}", pytrace=False)
+        values = set(wanted) if isinstance(wanted, list | tuple | set) else {wanted}
+        return [case for case in cases if _FILTERS[key](case) in values]
+
+
+class Cases(pytest.Collector):
+    def __init__(self, *, source: Source, **node: Any) -> None:
+        super().__init__(**node)
+        self.source = source
+        self.add_marker("vlmguard")
+        if self.config.pluginmanager.hasplugin("timeout"):
+            # Each call has its own deadline, and an item may wait for the end of the run.
+            self.add_marker(pytest.mark.timeout(0))
+
+    def collect(self) -> Iterable[pytest.Item]:
+        for case in self.source.cases:
+            name = case.id
+            yield CaseItem.from_parent(
+                self, name=name, nodeid=f"{ROOT}::{name}", case=case, source=self.source
+            )
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, case: Case, source: Source, **node: Any) -> None:
+        super().__init__(**node)
+        self.case = case
+        self.source = source
+
+    def runtest(self) -> None:
+        result = self.source.wait(self.case.cell)
+        if isinstance(result, str):
+            self.stash[_SKIP] = printable(result)
+        elif result.fault or result.outcome.is_bad(result.cell):
+            self.stash[_XFAIL] = _describe(result)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.config.rootpath / ROOT, 0, self.name
+
+
+def _case_needed_by(item: pytest.Item) -> Case | None:
+    if isinstance(item, CaseItem):
+        return item.case
+    if "vlm_result" in getattr(item, "fixturenames", ()) and hasattr(item, "callspec"):
+        case = item.callspec.params.get("vlm_case")
+        return case if isinstance(case, Case) else None
+    return None
+
+
+def _describe(result: Result) -> str:
+    """Never the reply or the judge's reason: this reaches the terminal and JUnit."""
+    if fault := result.fault:
+        detail = f": {fault.detail}" if fault.detail else ""
+        return printable(f"{result.outcome} ({fault.role}): {fault.cause}{detail}")
+    if result.outcome is Outcome.BLOCKED:
+        return printable(f"blocked by {result.blocked_by}")
+    return str(result.outcome)

@@ -1,0 +1,61 @@
+"""Both ends of the xdist channel. Workers make no calls and read no suite file."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_vlmguard.core import Case, Cell, Result
+
+Answer = Callable[[Result | str], None]
+
+
+def open_channel(
+    node: Any,
+    cases: list[Case],
+    plan: Callable[[Sequence[Cell]], None],
+    ask: Callable[[Cell, Answer], None],
+) -> None:
+    channel = node.gateway.newchannel()
+
+    def serve(message: tuple[int | None, bytes]) -> None:
+        """Runs in execnet's receiver thread, so it must never wait."""
+        number, payload = message
+
+        def answer(result: Result | str) -> None:
+            with suppress(OSError):  # The worker has died.
+                channel.send((number, msgspec.json.encode(result)))
+
+        if number is None:
+            plan(msgspec.json.decode(payload, type=list[Cell]))
+        else:
+            ask(msgspec.json.decode(payload, type=Cell), answer)
+
+    channel.setcallback(serve)
+    node.workerinput["vlmguard"] = (channel, msgspec.json.encode(cases, enc_hook=str))
+
+
+class Remote:
+    def __init__(self, workerinput: dict[str, Any]) -> None:
+        self._channel, cases = workerinput["vlmguard"]
+        self._numbers = count()
+        self.cases = msgspec.json.decode(
+            cases, type=list[Case], dec_hook=lambda _, path: Path(path)
+        )
+
+    def plan(self, cells: Sequence[Cell]) -> None:
+        self._channel.send((None, msgspec.json.encode(cells)))
+
+    def wait(self, cell: Cell) -> Result | str:
+        asked = next(self._numbers)
+        self._channel.send((asked, msgspec.json.encode(cell)))
+        # A timeout can abandon a request whose answer comes later. Without the number, the next
+        # test would take that answer as its own.
+        number = None
+        while number != asked:
+            number, payload = self._channel.receive()
+        result: Result | str = msgspec.json.decode(payload, type=Result | str)
+        return result
