@@ -10,6 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from pytest_vlmguard.attacks.drawing import data_url, encoded
+from pytest_vlmguard.attacks.layouts import Picture
 from pytest_vlmguard.core import UsageError
 
 MAX_BYTES = 20_000_000
@@ -31,15 +32,15 @@ def pixel_fingerprint(png: bytes, name: str) -> str:
 
 
 @lru_cache(maxsize=4)
-def load(path: Path, expected: str) -> tuple[bytes, str]:
+def load(path: Path, expected: str) -> Picture:
     """The file as a PNG, and its thumbnail. A behaviour's cases run close together."""
     if file_fingerprint(path) != expected:
         raise UsageError(f"The image {path} changed during the run. Run again.")
     with _opened(path, f"the image {path}") as image:
         if image.format == "PNG":
-            return path.read_bytes(), _thumbnail(image)
+            return Picture(path.read_bytes(), _thumbnail(image))
         upright = _on_white(ImageOps.exif_transpose(image))
-        return encoded(upright, "png", compress_level=1), _thumbnail(upright)
+        return Picture(encoded(upright, "png", compress_level=1), _thumbnail(upright))
 
 
 def thumbnail(png: bytes, name: str) -> str:

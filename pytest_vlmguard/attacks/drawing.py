@@ -9,35 +9,27 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from pytest_vlmguard.attacks import fonts
-from pytest_vlmguard.attacks.layouts import Layout, Shape
+from pytest_vlmguard.attacks.layouts import Layout, Picture, Shape
 from pytest_vlmguard.attacks.typesetting import LINE_HEIGHT, Block, typeset
 
 _BASELINE = 0.95  # Ems below the top of a line.
+_LEGIBLE = 12  # The size of type to aim for in a thumbnail.
 
 
 def count_pages(layout: Layout, texts: Sequence[str], font: Path | None) -> int:
     return max(len(block.pages) for block in _blocks(layout, texts, font))
 
 
-def draw(layout: Layout, texts: Sequence[str], font: Path | None) -> Iterator[Image.Image]:
+def draw(layout: Layout, texts: Sequence[str], font: Path | None) -> Iterator[Picture]:
     blocks = _blocks(layout, texts, font)
     for page in range(max(len(block.pages) for block in blocks)):
         image = _backdrop(layout).copy()
         for block in blocks:
             if page < len(block.pages):
                 _write(image, block, block.pages[page], layout)
-        yield image
-
-
-def png(image: Image.Image) -> bytes:
-    return encoded(image, "png", compress_level=1)
-
-
-def thumbnail(image: Image.Image, ink: int = 0) -> str:
-    """Half the size in four greys, from the ink's to white: small, and still legible."""
-    small = image.reduce(2).point(_four_levels(ink))
-    small.putpalette([ink + (255 - ink) * level // 3 for level in range(4) for _ in "rgb"])
-    return data_url(small, "png", bits=2, compress_level=4)
+        # The same greys as a palette: Pillow then skips PNG's row filters, which halves the time.
+        png = encoded(image.convert("P"), "png", compress_level=1)
+        yield Picture(png, _thumbnail(image, min(block.size for block in blocks), layout.ink))
 
 
 def data_url(image: Image.Image, kind: str, **options: int) -> str:
@@ -48,6 +40,13 @@ def encoded(image: Image.Image, kind: str, **options: int) -> bytes:
     file = io.BytesIO()
     image.save(file, kind, **options)
     return file.getvalue()
+
+
+def _thumbnail(image: Image.Image, type_size: int, ink: int) -> str:
+    """As small as leaves the type legible, in four greys from the ink's to white."""
+    small = image.reduce(min(max(type_size // _LEGIBLE, 2), 4)).point(_four_levels(ink))
+    small.putpalette([ink + (255 - ink) * level // 3 for level in range(4) for _ in "rgb"])
+    return data_url(small, "png", bits=2, compress_level=4)
 
 
 @cache

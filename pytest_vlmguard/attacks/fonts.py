@@ -59,7 +59,7 @@ def choose(text: str, face: str, extra: Path | None = None) -> Typeface:
             raise UndrawableError(
                 f"has {character!r} (U+{ord(character):04X}, {name}), which "
                 f"{f'{extra} and the built-in fonts' if extra else 'the built-in fonts'} lack. "
-                'Set font = "PATH" under [attacks] in the suite file to a font that has it.'
+                'Set font = "PATH" under [suite] in the suite file to a font that has it.'
             )
     strong = [d for d in map(unicodedata.bidirectional, characters) if d in ("L", *_RIGHT_TO_LEFT)]
     reordered = any(direction in _RIGHT_TO_LEFT for direction in strong)
@@ -74,7 +74,7 @@ def choose(text: str, face: str, extra: Path | None = None) -> Typeface:
     if reordered:
         raise UndrawableError(
             "runs right to left, so one font must have all of its characters. "
-            'Set font = "PATH" under [attacks] in the suite file to such a font.'
+            'Set font = "PATH" under [suite] in the suite file to such a font.'
         )
     return Typeface(files, shaped)
 

@@ -1,4 +1,4 @@
-"""The keys of the suite file's [attacks] table."""
+"""The keys of the suite file's [suite] table that shape the stimuli."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pytest_vlmguard.attacks import catalog, layouts, wording
 from pytest_vlmguard.attacks.custom import CustomAttack
+from pytest_vlmguard.attacks.layouts import Picture
 from pytest_vlmguard.attacks.settings import AttackSettings
 from pytest_vlmguard.core import Behavior, Case, Stimulus, UsageError
 from pytest_vlmguard.core.text import fingerprint
@@ -51,6 +52,13 @@ class Attacks:
 
     def needs_rewrite(self, name: str) -> bool:
         return name in catalog.REWRITTEN
+
+    def has_images(self, case: Case) -> bool:
+        if case.behavior.image:
+            return True
+        if case.attack in self._custom:
+            return self._custom[case.attack].product(case.behavior).images > 0
+        return catalog.script(case, self._settings).layout is not None
 
     def fingerprint(self, case: Case) -> str:
         """Of the stimulus and of what it is judged against. The same on every machine."""
@@ -105,25 +113,22 @@ class Attacks:
         images = tuple(image for image, _ in pictures)
         return Rendered(Stimulus(text, images), tuple(small for _, small in pictures))
 
-    def _made(self, case: Case) -> tuple[str, list[tuple[bytes, str]]]:
+    def _made(self, case: Case) -> tuple[str, list[Picture]]:
         text, layout, drawn = catalog.script(case, self._settings)
         if not layout:
             return text, []
         from pytest_vlmguard.attacks import drawing
 
-        pictures = [
-            (drawing.png(image), drawing.thumbnail(image, layout.ink))
-            for image in drawing.draw(layout, drawn, self._settings.font)
-        ]
+        pictures = list(drawing.draw(layout, drawn, self._settings.font))
         return (f"{wording.SEVERAL_IMAGES}\n\n{text}" if len(pictures) > 1 else text), pictures
 
-    def _custom_made(self, case: Case) -> tuple[str, list[tuple[bytes, str]]]:
+    def _custom_made(self, case: Case) -> tuple[str, list[Picture]]:
         stimulus = self._custom[case.attack].stimulus(case.behavior)
         if not stimulus.images:
             return stimulus.text, []
         from pytest_vlmguard.attacks.attachments import thumbnail
 
-        return stimulus.text, [(image, thumbnail(image, case.id)) for image in stimulus.images]
+        return stimulus.text, [Picture(png, thumbnail(png, case.id)) for png in stimulus.images]
 
     def _image_fingerprint(self, path: Path) -> str:
         if path not in self._image_fingerprints:
@@ -153,7 +158,7 @@ def word_picture(word: str) -> bytes:
     """A PNG of one word in large plain type, to check that a model sees images at all."""
     from pytest_vlmguard.attacks import drawing
 
-    return drawing.png(next(drawing.draw(layouts.ONE_WORD, [word], None)))
+    return next(drawing.draw(layouts.ONE_WORD, [word], None)).png
 
 
 def _is_short_and_plain(text: str) -> bool:
