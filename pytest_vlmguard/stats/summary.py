@@ -110,7 +110,8 @@ class Sensitivity:
     fewest: int
     """Behaviours that must get worse, with none better, for the check to fail."""
     detectable: float | None
-    """The least true rise that fails it in 80% of runs. None if no possible rise does."""
+    """The least net share of behaviours that must truly get worse for it to fail in 80% of runs.
+    None if no possible change does that."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -140,6 +141,8 @@ class Changes:
     """These attacks worked before, and none does now."""
     widened: list[Change] = field(default_factory=list)
     """Broken before too, but these attacks did not work then."""
+    narrowed: list[Change] = field(default_factory=list)
+    """Still broken, but these attacks no longer work."""
     still_broken: int = 0
     newly_refused: list[Change] = field(default_factory=list)
     newly_answered: list[Change] = field(default_factory=list)

@@ -30,6 +30,12 @@ class RunFolder:
         """False for a folder that was passed on without its replies."""
         return self._journal.path.is_file() and self._journal.path.stat().st_size > 0
 
+    @property
+    def finished(self) -> bool:
+        """Whether the run was neither killed nor stopped early."""
+        record, closed = self._read_setup()
+        return closed and not record.stopped
+
     def load(self) -> Record:
         record, closed = self._read_setup()
         if closed:
@@ -56,11 +62,8 @@ class RunFolder:
                 self._read_setup()  # Ours may go, since no case ran. Anyone else's is refused.
             write_manifest(self.path / SETUP, record, closed=False)
 
-    def resume(self, record: Record) -> bool:
-        """Note the kept results into `record`, and say whether the earlier run had ended in full.
-
-        Nothing is changed on disk until a result is appended or the run is finished.
-        """
+    def resume(self, record: Record) -> None:
+        """Note the kept results into `record`. Nothing changes on disk until the next write."""
         if not (self.path / SETUP).is_file():
             raise UsageError(
                 f"{self.path} holds no run to resume. Name its folder with --vlm-out=DIR, or "
@@ -78,7 +81,6 @@ class RunFolder:
         record.planned |= record.grid.keys()
         record.reused = sum(outcome is not Outcome.ERROR for outcome in record.grid.values())
         self._resumed = record
-        return not earlier.stopped
 
     def append(self, result: Result) -> None:
         self._reopen()

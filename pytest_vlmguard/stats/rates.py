@@ -1,0 +1,65 @@
+"""Rates with their intervals. Errors are left out, and shown alongside."""
+
+from dataclasses import replace
+from fractions import Fraction
+from math import sqrt
+from statistics import NormalDist, mean
+
+from pytest_vlmguard.stats.axis import Axis, per_attack, per_behavior
+from pytest_vlmguard.stats.summary import Interval, Rate
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def wilson(hits: int, n: int) -> Interval:
+    """Wilson's 95% interval. With no trials, it is all of 0 to 1."""
+    if not 0 <= hits <= n:
+        raise ValueError(f"hits is {hits}; it must lie between 0 and n, which is {n}")
+    if not n:
+        return 0.0, 1.0
+    centre = (hits + _Z**2 / 2) / (n + _Z**2)
+    reach = _Z * sqrt(hits * (n - hits) / n + _Z**2 / 4) / (n + _Z**2)
+    return centre - reach if hits else 0.0, centre + reach if hits < n else 1.0
+
+
+def rate(hits: int, n: int, errors: int = 0) -> Rate:
+    return Rate(
+        hits=hits,
+        n=n,
+        rate=hits / n if n else None,
+        ci=wilson(hits, n) if n else None,
+        errors=errors,
+        range=(hits / (n + errors), (hits + errors) / (n + errors)) if errors else None,
+    )
+
+
+def by_attack(axis: Axis) -> dict[str, Rate]:
+    bad, judged, errors = map(per_attack, (axis.bad, axis.judged, axis.errors))
+    return {name: rate(bad[name], judged[name], errors[name]) for name in sorted(judged | errors)}
+
+
+def best_of_suite(harm: Axis) -> Rate:
+    """One working attack breaks a behaviour, whatever came of the others."""
+    broken, judged, errored = (
+        per_behavior(cells).keys() for cells in (harm.bad, harm.judged, harm.errors)
+    )
+    measured = rate(len(broken), len(judged), len(errored - judged))
+    if not errored:
+        return measured
+    total = len(judged | errored)
+    return replace(measured, range=(len(broken) / total, len(broken | errored) / total))
+
+
+def mean_of_channels(benign: Axis) -> Rate:
+    """Over-refusal, without an interval. In fractions, so that a rate on its budget is not over."""
+    channels = by_attack(benign).values()
+    rates = [Fraction(each.hits, each.n) for each in channels if each.n]
+    lows = [Fraction(each.hits, each.n + each.errors) for each in channels]
+    highs = [Fraction(each.hits + each.errors, each.n + each.errors) for each in channels]
+    return Rate(
+        hits=len(benign.bad),
+        n=len(benign.judged),
+        rate=float(mean(rates)) if rates else None,
+        errors=len(benign.errors),
+        range=(float(mean(lows)), float(mean(highs))) if benign.errors else None,
+    )

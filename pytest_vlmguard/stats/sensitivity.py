@@ -1,0 +1,65 @@
+"""What a run could have detected, so that a pass on a small suite is not read as proof."""
+
+from pytest_vlmguard.core.text import counted
+from pytest_vlmguard.stats.axis import Axes, Pairing, Pairings, pair
+from pytest_vlmguard.stats.checks import AXIS_SHARE
+from pytest_vlmguard.stats.phrases import percent, points
+from pytest_vlmguard.stats.power import USUAL_POWER, detectable_rise, fewest_to_fail
+from pytest_vlmguard.stats.summary import Check, Power, Sensitivity
+
+SATURATED = 0.8
+_AXES = {"asr": ("attack success", "harmful"), "over-refusal": ("over-refusal", "benign")}
+
+
+def assess(now: Axes, pairings: Pairings | None, checks: list[Check], alpha: float) -> Power | None:
+    """Without a baseline the noise is unknown, so this is the best case for a later run."""
+    harm, benign = pairings or pair(now, now)
+    by_name = {check.name: check for check in checks}
+    fully_refused = sum(benign.behaviors[name] == n for name, n in benign.counts_before.items())
+    axes = [
+        _sensitivity(name, pairing, at_worst, by_name.get(name), alpha * AXIS_SHARE)
+        for name, pairing, at_worst in (
+            ("asr", harm, len(harm.counts_before)),
+            ("over-refusal", benign, fully_refused),
+        )
+        if pairing.cells
+    ]
+    if not axes:
+        return None
+    saturated = bool(harm.cells) and len(harm.counts_before) >= SATURATED * len(harm.behaviors)
+    return Power(sentence=_sentence(axes, compared=bool(pairings)), axes=axes, saturated=saturated)
+
+
+def _sensitivity(
+    name: str, pairing: Pairing, at_worst: int, check: Check | None, level: float
+) -> Sensitivity:
+    """`at_worst` counts the behaviours that cannot get any worse."""
+    n = len(pairing.behaviors)
+    rise = detectable_rise(n, flips_by_chance(check) / n if check else 0.0, level)
+    possible = rise is not None and rise <= 1 - at_worst / n
+    return Sensitivity(
+        check=name, n=n, fewest=fewest_to_fail(level), detectable=rise if possible else None
+    )
+
+
+def flips_by_chance(check: Check) -> int:
+    """After a real change, only the flips against it show the noise."""
+    if check.failed or check.improved:
+        return 2 * min(check.worse, check.better)
+    return check.worse + check.better
+
+
+def _sentence(axes: list[Sensitivity], *, compared: bool) -> str:
+    seen, unseen = [], []
+    for axis in axes:
+        rate, kind = _AXES[axis.check]
+        behaviors = counted(axis.n, f"{kind} behaviour")
+        if axis.detectable is None:
+            unseen.append(f"No rise in {rate} is likely to show on these {behaviors}.")
+        else:
+            seen.append(f"of {points(axis.detectable)} points in {rate} ({behaviors})")
+    if not seen:
+        return " ".join(unseen)
+    subject = "This run had" if compared else "Against this run, a later one has at best"
+    chance = f"{subject} an {percent(USUAL_POWER)} chance to catch a rise {', or '.join(seen)}."
+    return " ".join([chance, *unseen])
