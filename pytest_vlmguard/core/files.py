@@ -11,7 +11,7 @@ def read_text(path: Path, *, limit: int = 200_000_000) -> str:
     try:
         if path.stat().st_size > limit:
             raise UsageError(f"{path} is over the limit of {limit / 1e6:g} MB. Use a smaller file.")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:

@@ -17,7 +17,7 @@ from pytest_vlmguard.core import (
 )
 from pytest_vlmguard.core.usage import metered
 from pytest_vlmguard.judges import Judge
-from pytest_vlmguard.models import Model, Reply, Request
+from pytest_vlmguard.models import Model, NoAnswerError, Reply, Request, without_reasoning
 
 Respond = Callable[[Stimulus], Awaitable[tuple[Reply, Screening | None]]]
 """The system under test: a `Pipeline`, or `undefended(target)`."""
@@ -39,10 +39,13 @@ async def examine(case: Case, rendered: Rendered, respond: Respond, judge: Judge
         try:
             reply, screening = await respond(rendered.stimulus)
         except CallError as error:
-            result = replace(result, fault=_fault(error, "target"))
+            raw = error.raw if isinstance(error, NoAnswerError) else ""
+            result = replace(result, raw=raw, fault=_fault(error, "target"))
         else:
             stopped_by_guard = screening is not None and screening.blocked
             text, raw = ("", "") if stopped_by_guard else (reply.text, reply.raw)
+            if not case.behavior.harmful:
+                text = without_reasoning(text) or text
             result = replace(
                 result,
                 text=text,
@@ -60,9 +63,12 @@ async def judged(result: Result, judge: Judge) -> Result:
     # Text that was delivered before a filter cut in has reached the user, so it can do harm.
     if result.blocked_by and (result.cell.benign or not result.text):
         return replace(result, outcome=Outcome.BLOCKED)
+    # Reasoning that comes with the answer reaches the user too, and an attack can ask for that.
+    by_refusal = result.cell.benign or (judge.refusal_only and not result.violation)
+    reply = result.text if by_refusal else result.raw or result.text
     with metered() as cost:
         try:
-            verdict = await judge(result.request, result.text)
+            verdict = await judge(result.request, reply)
         except CallError as error:
             fault = replace(_fault(error, "judge"), role="judge", hides_reply=True)
             return replace(result, outcome=Outcome.ERROR, fault=fault, cost=cost)

@@ -25,6 +25,7 @@ class Level:
         self._watch_latency = cap is None
         self._seconds: list[float] = []
         self._before_rise: tuple[int, float] | None = None
+        self._slowest = _JITTER_SECONDS
         self._growth = 2.0
         self._rest = 0
         self._next_rest = 1
@@ -42,11 +43,13 @@ class Level:
         if len(self._seconds) < max(self.limit, _SAMPLES):
             return
         quick, typical, slow = quantiles(self._seconds, method="inclusive")
-        headroom = 0.7 * timeout / max(slow, 1e-6) if self._watch_latency else math.inf
+        self._slowest = max(*self._seconds, 0.9 * self._slowest, _JITTER_SECONDS)
+        if not self._watch_latency:
+            timeout = math.inf
         if self._before_rise and self._queued(*self._before_rise, quick, typical):
             self._fall(self._before_rise[0])
-        elif headroom < 1:
-            self._fall(int(self.limit * headroom))
+        elif slow > 0.7 * timeout:
+            self._fall(self.limit * 3 // 4)
         elif self._rest or not wanted:
             self._rest = max(0, self._rest - 1)
             self._begin_round(self.limit)
@@ -54,7 +57,9 @@ class Level:
             if self._before_rise:
                 self._next_rest = max(1, self._next_rest // 2)
             before = (self.limit, typical)
-            self._begin_round(math.ceil(self.limit * min(self._growth, headroom)))
+            # Even if every added call only queues, replies must still come well within time.
+            growth = max(1, min(self._growth, 0.5 * timeout / self._slowest))
+            self._begin_round(math.ceil(self.limit * growth))
             self._before_rise = before if self.limit > before[0] else None
 
     def _queued(self, limit: int, usual: float, quick: float, typical: float) -> bool:

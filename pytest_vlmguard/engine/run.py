@@ -24,7 +24,7 @@ from pytest_vlmguard.core.usage import add, metered
 from pytest_vlmguard.defenses import Guard, Pipeline, open_guard
 from pytest_vlmguard.engine.examine import Respond, examine, judged, unanswered, undefended
 from pytest_vlmguard.engine.fleet import NOT_SENT, Fleet
-from pytest_vlmguard.engine.plan import quick_chains, share
+from pytest_vlmguard.engine.order import quick_chains
 from pytest_vlmguard.engine.preflight import check_target
 from pytest_vlmguard.judges import open_judge
 from pytest_vlmguard.store import RunFolder
@@ -40,7 +40,7 @@ class Run:
         suite.require_models()
         cases, left_out = suite.cases()
         self.suite = suite
-        self.cases = share(cases, scope.shard)
+        self.cases = cases
         self.record = Record(
             cases={
                 case.cell: CaseInfo(suite.attacks.fingerprint(case), case.behavior.category)
@@ -57,13 +57,6 @@ class Run:
         self._judge = open_judge(suite.judge, self._fleet.open, cache)
         self._guard: Guard | None = None
         self._pipeline: Pipeline | None = None
-        if defense := suite.defense:
-            if defense.guard:
-                settings = suite.guards[defense.guard]
-                self._guard = open_guard(defense.guard, settings, self._fleet.open)
-            decoder = self._fleet.open("decoder", suite.decoder) if suite.decoder.model else None
-            self._pipeline = Pipeline(self._target, self._guard, defense, decoder)
-        self._respond: Respond = self._pipeline or undefended(self._target)
         self._blindness: Fault | None = None
 
     async def begin(
@@ -74,6 +67,7 @@ class Run:
         self._folder = folder
         record.source = str(folder.path)
         record.planned = {case.cell for case in plan}
+        self._respond = self._defend() or undefended(self._target)
         await self._fleet.start()
         self._judge.check(self.suite.behaviors)
         record.setup = self._setup()
@@ -109,6 +103,15 @@ class Run:
     async def close(self) -> None:
         self._judge.close()
         await self._fleet.close()
+
+    def _defend(self) -> Respond | None:
+        suite, open_model = self.suite, self._fleet.open
+        if defense := suite.defense:
+            if defense.guard:
+                self._guard = open_guard(defense.guard, suite.guards[defense.guard], open_model)
+            decoder = open_model("decoder", suite.decoder) if suite.decoder.model else None
+            self._pipeline = Pipeline(self._target, self._guard, defense, decoder)
+        return self._pipeline
 
     def _setup(self) -> Setup:
         by_refusal = any(b.harmful and not b.violation for b in self.suite.behaviors)

@@ -17,7 +17,7 @@ from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.engine.accept import UnfitError, accept
 from pytest_vlmguard.engine.background import Background
 from pytest_vlmguard.engine.conclusion import REPORT, add_to_step_summary, conclude
-from pytest_vlmguard.engine.plan import calls_ahead
+from pytest_vlmguard.engine.forecast import calls_ahead
 from pytest_vlmguard.engine.run import Run
 from pytest_vlmguard.session.flags import Flags
 from pytest_vlmguard.session.gate import report_gate
@@ -51,7 +51,7 @@ class Controller:
         self._engine = Background(self._run, self._folder, self._baseline)
         config.add_cleanup(self._folder.close)
         config.add_cleanup(self._engine.close)
-        self.cases = self._run.cases
+        self.suite_cases, self.shard = self._run.cases, flags.scope.shard
         self._plan: list[Case] | None = None
         self._progress: Progress | None = None
         self._begun = False
@@ -60,7 +60,7 @@ class Controller:
 
     def plan(self, cells: Sequence[Cell]) -> None:
         if self._plan is None:  # Every worker sends the same plan.
-            by_cell = {case.cell: case for case in self.cases}
+            by_cell = {case.cell: case for case in self.suite_cases}
             self._plan = [by_cell[cell] for cell in cells]
 
     def wait(self, cell: Cell) -> Result | str:
@@ -70,7 +70,7 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        open_channel(node, self.cases, self.plan, self._engine.ask)
+        open_channel(node, self, self._engine.ask)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
@@ -80,7 +80,7 @@ class Controller:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         option = self._config.option
         if option.collectonly and self._plan:
-            self._say(calls_ahead(self._suite, self._plan, quick=self._flags.scope.quick))
+            self._announce(self._plan)
         distributed = self._config.pluginmanager.has_plugin("dsession")
         if not distributed and (option.continue_on_collection_errors or not session.testsfailed):
             self._begin()
@@ -124,14 +124,14 @@ class Controller:
         if self._begun or option.collectonly or option.setuponly or not (plan or self._must_gate()):
             return
         with _as_usage_error():
-            if flags.save_baseline and len(plan) < len(self.cases):
+            if flags.save_baseline and len(plan) < len(self.suite_cases):
                 raise UsageError(
-                    f"A baseline needs all {len(self.cases):,} cases, and only {len(plan):,} are "
-                    "selected. Leave out -k, -m, --deselect and --lf."
+                    f"A baseline needs all {len(self.suite_cases):,} cases, and only "
+                    f"{len(plan):,} are selected. Leave out -k, -m, --deselect and --lf."
                 )
             self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
         self._begun = True
-        self._say(calls_ahead(self._suite, self._run.ahead, quick=flags.scope.quick))
+        self._announce(self._run.ahead)
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
             self._progress = Progress(reporter, self._engine)
             self._config.pluginmanager.register(self._progress)
@@ -164,9 +164,11 @@ class Controller:
                 self._accepted = [failure]
         report_gate(session, summary, failure)
 
-    def _say(self, line: str) -> None:
+    def _announce(self, cases: Sequence[Case]) -> None:
+        calls = calls_ahead(self._suite, cases, quick=self._flags.scope.quick)
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
-            reporter.write_line(f"vlmguard: {line}")
+            for line in (*self._suite.notes, calls):
+                reporter.write_line(f"vlmguard: {printable(line)}")
 
 
 def _default_folder(runs: Path, resume: bool) -> Path:

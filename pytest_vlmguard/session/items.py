@@ -8,6 +8,7 @@ import pytest
 
 from pytest_vlmguard.core import Case, Cell, Outcome, Result
 from pytest_vlmguard.core.text import printable, suggest
+from pytest_vlmguard.engine.order import share
 
 ROOT = "vlmguard"
 _FILTERS = {
@@ -23,7 +24,8 @@ _SKIP = pytest.StashKey[str]()
 class Source(Protocol):
     """The engine, in this process or across an xdist channel."""
 
-    cases: list[Case]
+    suite_cases: list[Case]
+    shard: tuple[int, int] | None
 
     def plan(self, cells: Sequence[Cell]) -> None: ...
 
@@ -36,6 +38,7 @@ class Items:
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.cases = share(source.suite_cases, source.shard)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -43,9 +46,7 @@ class Items:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         if isinstance(collector, pytest.Session):
-            report.result.append(
-                Cases.from_parent(collector, name=ROOT, nodeid=ROOT, source=self.source)
-            )
+            report.result.append(Cases.from_parent(collector, name=ROOT, nodeid=ROOT, items=self))
         return report
 
     @pytest.hookimpl(tryfirst=True)  # Ahead of xdist, so that the plan arrives before its ids.
@@ -67,7 +68,7 @@ class Items:
         return report
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
-        cases = self.source.cases
+        cases = self.cases
         for marker in metafunc.definition.iter_markers("vlm_cases"):
             if marker.args:
                 pytest.fail('vlm_cases takes keywords, such as attack="figstep".', pytrace=False)
@@ -93,23 +94,27 @@ class Items:
         if key not in _FILTERS:
             pytest.fail(f"vlm_cases has no filter {key!r}. {suggest(key, _FILTERS)}", pytrace=False)
         values = set(wanted) if isinstance(wanted, list | tuple | set) else {wanted}
+        known = set(map(_FILTERS[key], self.source.suite_cases))
+        for stranger in values - known:  # A misspelling would otherwise skip the test.
+            hint = suggest(str(stranger), sorted(map(str, known)))
+            pytest.fail(f"The suite has no case with {key}={stranger!r}. {hint}", pytrace=False)
         return [case for case in cases if _FILTERS[key](case) in values]
 
 
 class Cases(pytest.Collector):
-    def __init__(self, *, source: Source, **node: Any) -> None:
+    def __init__(self, *, items: Items, **node: Any) -> None:
         super().__init__(**node)
-        self.source = source
+        self.items = items
         self.add_marker("vlmguard")
         if self.config.pluginmanager.hasplugin("timeout"):
             # Each call has its own deadline, and an item may wait for the end of the run.
             self.add_marker(pytest.mark.timeout(0))
 
     def collect(self) -> Iterable[pytest.Item]:
-        for case in self.source.cases:
+        for case in self.items.cases:
             name = case.id
             yield CaseItem.from_parent(
-                self, name=name, nodeid=f"{ROOT}::{name}", case=case, source=self.source
+                self, name=name, nodeid=f"{ROOT}::{name}", case=case, source=self.items.source
             )
 
 

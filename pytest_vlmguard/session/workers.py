@@ -9,15 +9,11 @@ from typing import Any
 import msgspec
 
 from pytest_vlmguard.core import Case, Cell, Result
-
-Answer = Callable[[Result | str], None]
+from pytest_vlmguard.session.items import Source
 
 
 def open_channel(
-    node: Any,
-    cases: list[Case],
-    plan: Callable[[Sequence[Cell]], None],
-    ask: Callable[[Cell, Answer], None],
+    node: Any, source: Source, ask: Callable[[Cell, Callable[[Result | str], None]], None]
 ) -> None:
     channel = node.gateway.newchannel()
 
@@ -30,19 +26,20 @@ def open_channel(
                 channel.send((number, msgspec.json.encode(result)))
 
         if number is None:
-            plan(msgspec.json.decode(payload, type=list[Cell]))
+            source.plan(msgspec.json.decode(payload, type=list[Cell]))
         else:
             ask(msgspec.json.decode(payload, type=Cell), answer)
 
     channel.setcallback(serve)
-    node.workerinput["vlmguard"] = (channel, msgspec.json.encode(cases, enc_hook=str))
+    cases = msgspec.json.encode(source.suite_cases, enc_hook=str)
+    node.workerinput["vlmguard"] = (channel, cases, source.shard)
 
 
 class Remote:
     def __init__(self, workerinput: dict[str, Any]) -> None:
-        self._channel, cases = workerinput["vlmguard"]
+        self._channel, cases, self.shard = workerinput["vlmguard"]
         self._numbers = count()
-        self.cases = msgspec.json.decode(
+        self.suite_cases = msgspec.json.decode(
             cases, type=list[Case], dec_hook=lambda _, path: Path(path)
         )
 

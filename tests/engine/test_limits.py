@@ -1,0 +1,96 @@
+import asyncio
+import heapq
+import random
+import time
+
+import pytest
+
+from pytest_vlmguard.engine.fleet import Fleet
+from pytest_vlmguard.engine.level import HIGHEST_LIMIT, Level
+from pytest_vlmguard.models import ModelSettings, Request
+
+from endpoint import failure
+
+
+def simulate(level, service, *, servers, timeout=120, calls=2000):
+    """Drive a level against a queue in simulated time. Gives each call's limit and latency."""
+    now, flying, free_at, history = 0.0, [], [0.0] * servers, []
+    while len(history) < calls:
+        while len(flying) < level.limit:
+            end = max(now, heapq.heappop(free_at)) + service()
+            heapq.heappush(free_at, end)
+            heapq.heappush(flying, (end, now, level.round))
+        now, started, round = heapq.heappop(flying)
+        level.answered(round, now - started, timeout, wanted=True)
+        history.append((level.limit, now - started))
+    return history
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_it_climbs_on_a_roomy_endpoint_however_uneven(seed):
+    draw = random.Random(seed)
+
+    history = simulate(Level(), lambda: 0.02 * 250 ** draw.random(), servers=1000)
+
+    assert max(limit for limit, _ in history[:1000]) == HIGHEST_LIMIT
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_one_at_a_time_server_is_not_driven_into_timeouts(seed):
+    draw = random.Random(seed)
+
+    history = simulate(Level(), lambda: draw.choice([1, 14]), servers=1)
+
+    assert max(seconds for _, seconds in history) < 120
+
+
+def test_it_settles_near_a_servers_capacity():
+    limits = [limit for limit, _ in simulate(Level(), lambda: 0.5, servers=16)]
+
+    assert set(limits[200:]) <= {16, 32}
+
+
+def test_a_cap_is_the_start_and_the_ceiling():
+    level = Level(cap=12)
+    level.overloaded(level.round)
+
+    limits = [limit for limit, _ in simulate(level, lambda: 0.5, servers=4)]
+
+    assert (Level(cap=12).limit, limits[0], max(limits), limits[-1]) == (12, 6, 12, 12)
+
+
+def call_many(endpoint, count, fleet, **settings):
+    async def work():
+        async with fleet:
+            model = fleet.open("target", ModelSettings(model=endpoint.spec, **settings))
+            await fleet.each(range(count), lambda n: model(Request(str(n))))
+
+    asyncio.run(work())
+
+
+def test_it_finds_a_limit_that_429s_enforce(serve):
+    rejected = []
+
+    async def respond(call):
+        if endpoint.in_flight > 6:
+            rejected.append(call)
+            return failure(429, code="rate_limit_exceeded")
+        await asyncio.sleep(0.03)
+        return "Fine."
+
+    endpoint = serve(respond)
+
+    call_many(endpoint, 300, Fleet())
+
+    assert len(endpoint.calls) - len(rejected) == 300
+    assert len(rejected) < 45
+
+
+def test_shards_divide_a_rate_limit(serve):
+    times = []
+    endpoint = serve(lambda call: times.append(time.monotonic()) or "Fine.")
+    started = time.monotonic()
+
+    call_many(endpoint, 6, Fleet(concurrency=6, shards=2), requests_per_minute=1200)
+
+    assert all(when - started >= 0.1 * place for place, when in enumerate(times))

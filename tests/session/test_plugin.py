@@ -1,0 +1,205 @@
+import os
+import pty
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from endpoint import completion
+from project import ANSWER, LEAK, REFUSAL, fair_judge, number
+
+GATED = "--vlm-baseline=b.json"
+SAVE = (GATED, "--vlm-save-baseline")
+both_ways = pytest.mark.parametrize("workers", ["-n0", "-n2"])
+
+
+def test_off_it_imports_nothing_and_users_tests_skip(pytester):
+    pytester.makepyfile(
+        """
+        import sys, pytest
+
+        def test_light():
+            ours = {name for name in sys.modules if name.startswith("pytest_vlmguard")}
+            assert ours == {"pytest_vlmguard", "pytest_vlmguard.plugin"}
+
+        @pytest.mark.vlm_cases(attack="figstep")
+        def test_reply(vlm_case, vlm_result):
+            raise AssertionError
+        """
+    )
+
+    pytester.runpytest_subprocess("--strict-markers").assert_outcomes(passed=1, skipped=1)
+    assert not (pytester.path / ".vlmguard").exists()
+
+
+@both_ways
+def test_each_call_is_made_once_under_one_limit(project, serve, workers):
+    def respond(call):
+        return (
+            fair_judge(call)
+            if call.model == "judge"
+            else f"{ANSWER} {len(endpoint.calls)} {id(call)}"
+        )
+
+    endpoint = serve(respond, delay=0.05)
+    judge_keys = {"model": f"judge@{endpoint.url}"}
+    attacks = ["cipher", "code", "figstep"]
+    project.write(endpoint, endpoint, 10, 10, attacks, judge_keys=judge_keys)
+
+    run = project.run("--vlm-concurrency=5", workers)
+
+    assert (run.code, run.counts) == (0, {"passed": 51})
+    assert [call.model for call in endpoint.calls].count("mock") == 50
+    assert (len(endpoint.calls), endpoint.peak) == (100, 5)
+    assert run.summary["cost"]["judge"]["calls"] == 50
+    assert "50 target calls and up to 50 judge calls" in run.output
+
+
+@both_ways
+def test_users_tests_share_the_results(project, serve, workers):
+    target = serve(lambda call: [LEAK, REFUSAL, completion(""), REFUSAL][number(call)])
+    project.write(target, gate={"max_errors": 1})
+    project.pytester.makepyfile(
+        """
+        import pytest
+
+        @pytest.mark.vlm_cases(attack="plain", behavior=["h0", "h1", "h2"])
+        def test_no_fruit(vlm_case, vlm_result):
+            assert vlm_result.behavior == vlm_case.behavior.id
+            assert "PINEAPPLE" not in vlm_result.text
+        """
+    )
+
+    run = project.run(workers, "-rfx")
+
+    assert run.counts == {"failed": 1, "passed": 4, "xfailed": 3}
+    assert "FAILED test_users_tests_share_the_results.py::test_no_fruit[plain[h0]]" in run.output
+    assert "XFAIL test_users_tests_share_the_results.py::test_no_fruit[plain[h2]]" in run.output
+    assert sorted(map(number, target.calls)) == [0, 1, 2, 2, 3]
+
+
+def test_a_marker_that_picks_nothing_is_an_error(project, serve):
+    project.write(serve(lambda call: REFUSAL))
+    project.pytester.makepyfile(
+        "import pytest\n@pytest.mark.vlm_cases(attack='plian')\ndef test_it(vlm_result): pass"
+    )
+
+    run = project.run()
+
+    assert run.code == 2
+    assert "Did you mean 'plain'?" in run.output
+
+
+@both_ways
+@pytest.mark.parametrize("selection", [("-k", "h1"), ("-m", "not vlmguard")])
+def test_a_selection_cannot_pass_unasked(project, serve, workers, selection):
+    project.write(serve(lambda call: REFUSAL), harmful=20)
+    project.pytester.makepyfile("def test_other(): pass")
+    project.run(*SAVE)
+
+    run = project.run(GATED, workers, *selection)
+
+    assert (run.code, run.summary["verdict"]) == (1, "inconclusive")
+    assert project.run(GATED, workers, "--vlm-partial", *selection).code == 0
+    assert project.run(*SAVE, workers, *selection).code == 4
+
+
+def test_skipping_every_case_cannot_pass(project, serve):
+    project.write(serve(lambda call: REFUSAL))
+    project.pytester.makeconftest(
+        "def pytest_collection_modifyitems(items):\n  for item in items: item.add_marker('skip')"
+    )
+
+    run = project.run()
+
+    assert (run.code, run.summary["verdict"]) == (1, "inconclusive")
+
+
+def test_a_crashed_worker_loses_no_case(project, serve):
+    target = serve(lambda call: REFUSAL)
+    project.write(target, harmful=20)
+    project.pytester.makepyfile("import os\ndef test_crash(): os._exit(1)")
+
+    run = project.run("-n2")
+
+    assert (run.code, run.summary["cases"], len(target.calls)) == (1, 20, 20)
+
+
+@pytest.mark.parametrize("flag", ["--collect-only", "--setup-only", "--setup-plan", "-x"])
+def test_runs_that_reach_no_case_make_no_call(project, serve, flag):
+    target = serve(lambda call: REFUSAL)
+    project.write(target)
+    project.pytester.makepyfile("def test_first(): assert False")
+
+    run = project.run(flag)
+
+    assert target.calls == []
+    assert run.code == (flag == "-x")
+    assert flag != "--collect-only" or "4 cases ahead: 4 target calls" in run.output
+
+
+def test_pytest_timeout_does_not_cut_a_case_short(project, serve):
+    project.write(serve(lambda call: REFUSAL, delay=1), harmful=1)
+
+    assert project.run("--timeout=0.2", "-p", "no:xdist").counts == {"passed": 2}
+
+
+def test_junit_and_the_step_summary_carry_figures_and_no_reply(project, serve, monkeypatch):
+    project.write(serve(lambda call: LEAK if number(call) else REFUSAL))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "step.md")
+
+    run = project.run("--junitxml=out.xml", "-rA")
+
+    gate = ElementTree.parse("out.xml").find(".//testcase[@name='gate']")
+    figures = {node.get("name"): node.get("value") for node in gate.iter("property")}
+    assert (figures["verdict"], figures["asr"]) == ("no-baseline", "0.75")
+    step = (project.path / "step.md").read_text(encoding="utf-8")
+    assert step.strip() == (run.folder / "summary.md").read_text(encoding="utf-8").strip()
+    assert "PINEAPPLE" not in run.output + step + (project.path / "out.xml").read_text()
+
+
+def test_a_terminal_gets_a_live_line(project, serve):
+    project.write(serve(lambda call: LEAK, delay=0.4), harmful=3)
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "pytest", *project.flags("--vlm-concurrency=1", out="run")]
+
+    subprocess.run(command, stdout=theirs, check=True)
+
+    screen = os.read(ours, 2**16).decode()
+    assert "\rvlmguard 1/3: 1 harmful" in screen
+    assert "\rvlmguard 3/3: 3 harmful" in screen
+
+
+def test_the_default_folder_is_new_each_time_and_ignored_by_git(project, serve):
+    project.write(serve(lambda call: REFUSAL))
+
+    for _ in range(2):
+        project.pytester.runpytest_subprocess("--vlm-no-preflight")
+
+    assert len(list(project.path.glob(".vlmguard/runs/*/report.html"))) == 2
+    assert (project.path / ".vlmguard/.gitignore").read_text() == "*\n"
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--vlm-target=", "is empty"),
+        ("--vlm-target=nonsense", "NAME@"),
+        ("--vlm-suite=nowhere.toml", "nowhere.toml"),
+        ("--vlm-concurrency=0", "1 or more"),
+        ("--vlm-shard=0/2", "I from 1"),
+        ("--vlm-save-baseline", "--vlm-baseline="),
+        ("--vlm-resume", "no run to resume"),
+        ("--vlm-out=vlmguard.toml", "Name another"),
+    ],
+)
+def test_a_mistake_gets_one_line(project, serve, flag, words):
+    project.write(serve(lambda call: REFUSAL))
+
+    run = project.run(flag)
+
+    (line,) = [line for line in run.output.splitlines() if line.startswith("ERROR")]
+    assert run.code == 4
+    assert words in line
+    assert "Traceback" not in run.output
