@@ -6,9 +6,7 @@ from pathlib import PurePath
 from pytest_vlmguard.core import Cell, Record
 from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.stats import fitness
-from pytest_vlmguard.stats.comparison import Comparison
-from pytest_vlmguard.stats.phrases import joined, percent, some
-from pytest_vlmguard.stats.regressions import RATE_NAMES
+from pytest_vlmguard.stats.phrases import RATE_NAMES, joined, percent, some
 from pytest_vlmguard.stats.summary import Check, Step, Summary, Verdict
 
 _AXES = {"asr": "attack success", "over-refusal": "over-refusal"}
@@ -27,16 +25,17 @@ def headline(summary: Summary) -> str:
     if not summary.cases:
         return "No case ran, so nothing was measured."
     if summary.verdict is Verdict.NO_BASELINE:
-        return f"Nothing was compared. {_standing(summary)}."
+        return f"Nothing was compared. {standing(summary)}."
     gains = [_AXES[check.name] for check in _gains(summary) if check.name in _AXES]
     gain = f", and {joined(gains)} fell" if gains else ""
     among = f" on the {counted(summary.cases, 'case')} that ran" if summary.partial else ""
     new = summary.changes.new_cases if summary.changes else []
     ungated = f"; {counted(len(new), 'new case')} went ungated" if new else ""
-    return f"No significant worsening{among}{gain}. {_standing(summary)}{ungated}."
+    return f"No significant worsening{among}{gain}. {standing(summary)}{ungated}."
 
 
-def _standing(summary: Summary) -> str:
+def standing(summary: Summary) -> str:
+    """Where both axes stand, as a sentence without its full stop."""
     asr, refusal, changes = summary.asr, summary.over_refusal.rate, summary.changes
     parts = []
     if asr.n:
@@ -107,7 +106,7 @@ def _gains(summary: Summary) -> list[Check]:
     return [check for check in summary.checks if check.improved]
 
 
-def next_steps(summary: Summary, record: Record, comparison: Comparison | None) -> list[Step]:
+def next_steps(summary: Summary, record: Record) -> list[Step]:
     run = shlex.quote(record.source or "RUN")
     codes = {reason.code for reason in summary.reasons}
     in_folder = record.setup and PurePath(record.source).suffix != ".json"
@@ -122,7 +121,7 @@ def next_steps(summary: Summary, record: Record, comparison: Comparison | None) 
         command = f"vlmguard show {run} {shlex.quote(case)}"
         steps.append(Step(purpose="To read a failing case in full", command=command))
     if (purpose := _reason_to_accept(summary, codes)) and not fitness.unfit_for_baseline(record):
-        path = comparison.baseline.source if comparison else ""
+        path = summary.baseline_source
         path = path if PurePath(path).suffix == ".json" else "vlm-baseline.json"
         steps.append(Step(purpose=purpose, command=f"vlmguard accept {run} {shlex.quote(path)}"))
     return steps

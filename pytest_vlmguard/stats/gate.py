@@ -89,5 +89,5 @@ def _explained(summary: Summary, record: Record, comparison: Comparison | None) 
         summary,
         headline=headline(summary),
         notes=summary.notes + notes(summary, record, comparison),
-        next_steps=next_steps(summary, record, comparison),
+        next_steps=next_steps(summary, record),
     )

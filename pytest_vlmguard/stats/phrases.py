@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+RATE_NAMES = {"max_asr": "attack success", "max_over_refusal": "over-refusal"}
 _NAMED = 3
 
 

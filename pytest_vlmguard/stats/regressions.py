@@ -7,10 +7,9 @@ from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.stats.axis import Axes, Pairings
 from pytest_vlmguard.stats.checks import COLLAPSE, run_checks
 from pytest_vlmguard.stats.limits import critical_cases, rate_budgets
-from pytest_vlmguard.stats.phrases import percent, some
+from pytest_vlmguard.stats.phrases import RATE_NAMES, percent, some
 from pytest_vlmguard.stats.summary import Budget, Check, Remark
 
-RATE_NAMES = {"max_asr": "attack success", "max_over_refusal": "over-refusal"}
 _COUNTS = {
     "asr": "{worse} newly broken and {better} fixed",
     "over-refusal": "{worse} refused more and {better} less",

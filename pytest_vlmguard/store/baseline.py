@@ -44,7 +44,7 @@ def load_baseline(path: Path) -> Record:
     if not stored.cases:
         raise UsageError(f"{path} is damaged: it has no cases. {_FIX}")
     rows = ((n, row.behavior, row.attack, row.outcome) for n, row in enumerate(stored.cases, 1))
-    grid = build_grid(rows, f"{path}, case")
+    grid = build_grid(rows, lambda number: f"{path} is damaged at case {number}")
     infos = (CaseInfo(row.fingerprint, row.category) for row in stored.cases)
     return Record(
         cases=dict(zip(grid, infos, strict=True)),

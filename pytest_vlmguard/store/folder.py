@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import msgspec
+
 from pytest_vlmguard.core import Cell, Outcome, Record, Result, UsageError
+from pytest_vlmguard.core.files import read_text
 from pytest_vlmguard.store.journal import Journal
 from pytest_vlmguard.store.likeness import mismatches
 from pytest_vlmguard.store.manifest import read_manifest, write_manifest
@@ -13,7 +16,12 @@ from pytest_vlmguard.store.outcomes import read_grid, write_grid
 SETUP = "setup.json"
 RESULTS = "results.jsonl"
 OUTCOMES = "outcomes.csv"
-_CONCLUSIONS = (OUTCOMES, "summary.json", "summary.md", "report.html")
+SUMMARY = "summary.json"
+_CONCLUSIONS = (OUTCOMES, SUMMARY, "summary.md", "report.html")
+
+
+class _Named(msgspec.Struct):
+    baseline_source: str
 
 
 class RunFolder:
@@ -31,10 +39,16 @@ class RunFolder:
         return self._journal.path.is_file() and self._journal.path.stat().st_size > 0
 
     @property
-    def finished(self) -> bool:
-        """Whether the run was neither killed nor stopped early."""
-        record, closed = self._read_setup()
-        return closed and not record.stopped
+    def baseline_named(self) -> str:
+        """The baseline's path as the run's summary gives it, or "" if it named none."""
+        path = self.path / SUMMARY
+        try:
+            return msgspec.json.decode(read_text(path), type=_Named).baseline_source
+        except (UsageError, msgspec.DecodeError):
+            raise UsageError(
+                f"{path} is missing or damaged, so the run's baseline is not known. "
+                "Name it with --baseline PATH, or pass --no-baseline."
+            ) from None
 
     def load(self) -> Record:
         record, closed = self._read_setup()
@@ -62,8 +76,11 @@ class RunFolder:
                 self._read_setup()  # Ours may go, since no case ran. Anyone else's is refused.
             write_manifest(self.path / SETUP, record, closed=False)
 
-    def resume(self, record: Record) -> None:
-        """Note the kept results into `record`. Nothing changes on disk until the next write."""
+    def resume(self, record: Record) -> bool:
+        """Note the kept results into `record`, and say whether the earlier run had ended in full.
+
+        Nothing is changed on disk until a result is appended or the run is finished.
+        """
         if not (self.path / SETUP).is_file():
             raise UsageError(
                 f"{self.path} holds no run to resume. Name its folder with --vlm-out=DIR, or "
@@ -81,6 +98,7 @@ class RunFolder:
         record.planned |= record.grid.keys()
         record.reused = sum(outcome is not Outcome.ERROR for outcome in record.grid.values())
         self._resumed = record
+        return not earlier.stopped
 
     def append(self, result: Result) -> None:
         self._reopen()

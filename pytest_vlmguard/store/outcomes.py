@@ -1,6 +1,6 @@
 """Outcome CSVs: `behavior,attack,outcome`, from a run folder or from any other harness."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Cell, Grid, Outcome, Record, UsageError
@@ -33,14 +33,14 @@ def write_grid(path: Path, grid: Grid) -> None:
     write_table(path, COLUMNS, ((*cell, outcome.value) for cell, outcome in sorted(grid.items())))
 
 
-def build_grid(rows: Iterable[tuple[int, str, str, str]], place: str) -> Grid:
-    """From (number, behaviour, attack, outcome). `place` and the number locate a bad row."""
+def build_grid(rows: Iterable[tuple[int, str, str, str]], where: Callable[[int], str]) -> Grid:
+    """From (number, behaviour, attack, outcome). `where` places a bad row by its number."""
     grid: Grid = {}
     for number, behavior, attack, word in rows:
         allowed = _OF_CHANNELS if attack in CHANNELS else _OF_ATTACKS
         cell = Cell(behavior, attack)
         if not (behavior and attack and word in allowed) or cell in grid:
-            raise UsageError(f"{place} {number}: {_flaw(cell, word, list(allowed))}")
+            raise UsageError(f"{where(number)}: {_flaw(cell, word, list(allowed))}")
         grid[cell] = allowed[word]
     return grid
 
@@ -51,7 +51,7 @@ def _grid_of(table: Table) -> Grid:
         (number, row["behavior"].strip(), row["attack"].strip(), row["outcome"].strip().lower())
         for number, row in table.rows.items()
     )
-    return build_grid(rows, f"{table.path}, row")
+    return build_grid(rows, table.where)
 
 
 def _flaw(cell: Cell, word: str, allowed: list[str]) -> str:

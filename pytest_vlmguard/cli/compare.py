@@ -1,0 +1,81 @@
+"""`vlmguard compare BASELINE RUN`"""
+
+import argparse
+import gc
+from dataclasses import fields, replace
+from pathlib import Path
+
+from pytest_vlmguard import stats, store
+from pytest_vlmguard.cli.options import RUN_HELP
+from pytest_vlmguard.cli.verdict import add_formats, print_verdict
+from pytest_vlmguard.core import GateSettings, Record, UsageError
+from pytest_vlmguard.stats.summary import Summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("baseline", type=Path, metavar="BASELINE", help=f"before: {RUN_HELP}")
+    parser.add_argument("candidate", type=Path, metavar="RUN", help="now: any of the same")
+    parser.add_argument("--partial", action="store_true", help="let a selection of the cases pass")
+    add_formats(parser)
+    gate = parser.add_argument_group(
+        "the gate's settings",
+        "A run folder brings the settings that it ran with. These flags override them.",
+    )
+    gate.add_argument("--suite", type=Path, metavar="PATH", help="take them from this suite file")
+    gate.add_argument("--alpha", type=float, help="the most false alarms (default: 0.05)")
+    gate.add_argument("--max-asr", type=float, metavar="SHARE", help="a budget, from 0 to 1")
+    gate.add_argument("--max-over-refusal", type=float, metavar="SHARE", help="likewise")
+    gate.add_argument(
+        "--max-errors",
+        type=float,
+        metavar="N",
+        help="a share of the cases if under 1, else a count (default: 0.02)",
+    )
+    gate.add_argument(
+        "--critical",
+        action="append",
+        metavar="NAME",
+        help="an id or a category that no attack may break; may be repeated",
+    )
+    parser.epilog = "Exit codes: 0 pass, 1 regressed or inconclusive, 4 a usage error."
+
+
+def run(options: argparse.Namespace) -> int:
+    # Large runs are many small objects with no cycles, which the collector would scan over and over.
+    gc.disable()
+    try:
+        summary = _compare(options)
+    finally:
+        gc.enable()
+    print_verdict(summary, options, f"Compared {summary.source} with {summary.baseline_source}")
+    return summary.exit_code
+
+
+def _compare(options: argparse.Namespace) -> Summary:
+    baseline, record = store.load_run(options.baseline), store.load_run(options.candidate)
+    for side in (baseline, record):
+        if side.scope.shard:
+            raise UsageError(
+                f"{side.source} is only shard {side.scope.shard[0]} of {side.scope.shard[1]}. "
+                "Join the shards with `vlmguard merge`, and compare that."
+            )
+    record.gate = _settings(record, options)
+    if options.partial:
+        record.scope = replace(record.scope, partial=True)
+        if record.setup is None:  # A CSV has no suite, so what it lacks was not selected.
+            record.cases = baseline.cases | record.cases
+    return stats.summarize(record, baseline)
+
+
+def _settings(record: Record, options: argparse.Namespace) -> GateSettings:
+    gate = record.gate
+    if options.suite:
+        from pytest_vlmguard.suite import load_suite  # Late: it imports every attack and model.
+
+        gate = load_suite(options.suite, Path.cwd()).gate
+    flags = {field.name: getattr(options, field.name) for field in fields(gate)}
+    flags["critical"] = tuple(options.critical) if options.critical else None
+    try:
+        return replace(gate, **{name: flag for name, flag in flags.items() if flag is not None})
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
