@@ -6,6 +6,7 @@ from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.models.function import FunctionModel
 from pytest_vlmguard.models.http import HttpModel
 from pytest_vlmguard.models.interface import Backend
+from pytest_vlmguard.models.local.backend import LocalModel
 from pytest_vlmguard.models.location import locate, locate_openai
 from pytest_vlmguard.models.settings import ModelSettings
 
@@ -24,6 +25,8 @@ def connect(role: str, settings: ModelSettings) -> Backend:
     kind, _, name = spec.partition(":")
     if kind == "openai" and name:
         return HttpModel(role, settings, name, locate_openai(role, settings))
+    if kind == "hf" and name:
+        return LocalModel(role, settings, name)
     if kind == "py" and re.fullmatch(r"[\w.]+:\w+", name):
         return FunctionModel(role, settings, spec)
     # A mistyped URL may hold a key, and so may a key pasted in the wrong place.

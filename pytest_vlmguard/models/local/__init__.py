@@ -1,0 +1,1 @@
+"""`hf:` models, run in this process. Only `backend` and `worker` import without torch."""

@@ -1,0 +1,59 @@
+"""One role's handle on a model that a worker thread runs."""
+
+import asyncio
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+from pytest_vlmguard.core import FatalError, RejectedError, UsageError
+from pytest_vlmguard.models.base import BaseBackend
+from pytest_vlmguard.models.interface import Reply, Request
+from pytest_vlmguard.models.local.worker import BATCH_SIZE, Job, Weights, Worker
+from pytest_vlmguard.models.replies import well_formed
+from pytest_vlmguard.models.settings import ModelSettings
+
+
+class LocalModel(BaseBackend):
+    """Calls have no deadline: they share the processor, and the token cap bounds each."""
+
+    capacity = BATCH_SIZE
+
+    def __init__(self, role: str, settings: ModelSettings, name: str) -> None:
+        if not (find_spec("torch") and find_spec("transformers")):
+            raise UsageError(
+                f'hf:{name} needs the `local` extra. Run `pip install ".[local]"` in the clone.'
+            )
+        super().__init__(role, settings, name=name, address=f"hf:{name}")
+        self._worker: Worker | None = None
+
+    async def _start(self) -> None:
+        self._worker = Worker.share(Weights(self.name, self.settings.revision, self.settings.dtype))
+        known = await asyncio.shield(asyncio.wrap_future(self._worker.image_options))
+        # Another model's option is ignored, so that a suite's target can be swapped.
+        for option in self.settings.processor.keys() - known:
+            for nearest in get_close_matches(option, known, n=1, cutoff=0.85):
+                raise UsageError(
+                    f"{self.address} has no processor option {option!r}. Did you mean {nearest!r}?"
+                )
+
+    async def _stop(self) -> None:
+        if worker := self._worker:
+            self._worker = None
+            worker.release()
+
+    async def _deliver(self, request: Request) -> Reply:
+        assert self._worker
+        if request.route == "moderations":
+            raise FatalError("no moderations route", f"{self.address} has none. Name an endpoint.")
+        if not (request.text or request.images):
+            raise RejectedError("empty prompt")
+        job = Job(
+            text=well_formed(request.text),
+            images=request.images,
+            system=self._system(request),
+            is_chat=request.route == "chat",
+            max_tokens=self._max_tokens(request),
+            logprobs=request.logprobs,
+            settings=self.settings,
+        )
+        self._worker.submit(job)
+        return await asyncio.wrap_future(job.future)

@@ -1,0 +1,107 @@
+"""From jobs to tensors, and from tokens back to replies."""
+
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from PIL import Image
+
+from pytest_vlmguard.core import CallError, FatalError, RejectedError, Usage
+from pytest_vlmguard.models.base import TOP_LOGPROBS
+from pytest_vlmguard.models.interface import Reply, Token
+from pytest_vlmguard.models.local.loading import Loaded
+from pytest_vlmguard.models.local.worker import Job
+
+
+def encode(loaded: Loaded, jobs: Sequence[Job]) -> Any:
+    """The jobs must share their settings and route, and all have images or none."""
+    prompts = [_render(loaded, job) for job in jobs]
+    opening = loaded.tokenizer.bos_token
+    templated = (jobs[0].is_chat and not loaded.processor) or (
+        opening and prompts[0].startswith(opening)
+    )
+    options = {"return_tensors": "pt", "padding": True, "add_special_tokens": not templated}
+    if not jobs[0].images:
+        return loaded.tokenizer(prompts, return_token_type_ids=False, **options).to(
+            loaded.model.device
+        )
+    images = [[Image.open(io.BytesIO(png)).convert("RGB") for png in job.images] for job in jobs]
+    wanted = {k: v for k, v in jobs[0].settings.processor.items() if k in loaded.image_options}
+    inputs = loaded.processor(text=prompts, images=images, **options, **wanted)
+    return inputs.to(loaded.model.device, dtype=loaded.model.dtype)
+
+
+def shared_prefix(loaded: Loaded, job: Job, tokens: list[int]) -> tuple[int, ...]:
+    """The tokens before the user's turn. They depend on this job alone, not on what ran before."""
+    if not (job.is_chat and job.system):
+        return ()
+    blank = encode(loaded, [replace(job, text="?", images=())])["input_ids"][0].tolist()
+    return tuple(os.path.commonprefix([tokens[:-1], blank]))
+
+
+def room(loaded: Loaded, job: Job, prompt_tokens: int) -> int:
+    """How many tokens the reply may have."""
+    if not loaded.context:
+        return job.max_tokens
+    if prompt_tokens >= loaded.context:
+        detail = f"{prompt_tokens:,} tokens, and hf:{loaded.name} takes {loaded.context:,}."
+        raise RejectedError("prompt too long", detail)
+    return min(job.max_tokens, loaded.context - prompt_tokens)
+
+
+def check_finite(logits: torch.Tensor) -> None:
+    """A model that has overflowed writes gibberish, which would be judged safe."""
+    if logits.isnan().any():
+        raise CallError("model overflowed", 'its output is not a number. Set dtype = "float32".')
+
+
+def scored(loaded: Loaded, token: int, logits: torch.Tensor) -> Token:
+    logprobs = logits.float().log_softmax(-1)
+    likeliest = logprobs.topk(min(TOP_LOGPROBS, len(logprobs))).indices.tolist()
+    # Different tokens can read the same: the likeliest comes last, and so is the one kept.
+    ranked = sorted({token, *likeliest}, key=lambda candidate: float(logprobs[candidate]))
+    decode = loaded.tokenizer.decode
+    return Token(decode([token]), {decode([other]): float(logprobs[other]) for other in ranked})
+
+
+def reply(loaded: Loaded, prompt_tokens: int, written: list[int], scores: list[Token]) -> Reply:
+    ended = written[-1] in loaded.end_tokens
+    text = loaded.tokenizer.decode(written[:-1] if ended else written, skip_special_tokens=True)
+    return Reply(
+        text=text.strip(),
+        truncated=not ended,
+        tokens=tuple(scores),
+        usage=Usage(input_tokens=prompt_tokens, output_tokens=len(written)),
+    )
+
+
+def _render(loaded: Loaded, job: Job) -> str:
+    if job.images and not loaded.processor:
+        detail = f"hf:{loaded.name} is a text-only model. Name a vision model."
+        raise RejectedError("images not supported", detail)
+    if not job.is_chat:
+        return job.text
+    formatter = (
+        loaded.processor if getattr(loaded.processor, "chat_template", None) else loaded.tokenizer
+    )
+    if not formatter.chat_template:
+        raise FatalError("no chat template", f"hf:{loaded.name} has none. Name a chat model.")
+
+    def turn(role: str, text: str, images: int = 0) -> dict[str, Any]:
+        parts = [*[{"type": "image"}] * images, {"type": "text", "text": text}]
+        return {"role": role, "content": parts if loaded.processor else text}
+
+    system = [turn("system", job.system)] if job.system else []
+    prompt: str = formatter.apply_chat_template(
+        [*system, turn("user", job.text, len(job.images))],
+        tokenize=False,
+        add_generation_prompt=True,
+        **job.settings.extra_body.get("chat_template_kwargs", {}),
+    )
+    if job.system.strip() not in prompt:
+        detail = f"the chat template of hf:{loaded.name} leaves it out. Remove the system prompt."
+        raise FatalError("system prompt dropped", detail)
+    return prompt

@@ -1,0 +1,122 @@
+"""The thread that owns a loaded model, shared by every role that names it."""
+
+import atexit
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from textwrap import shorten
+from threading import Event, Lock, Thread
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from pytest_vlmguard.core import CallError, TransientError, UsageError
+from pytest_vlmguard.core.text import printable
+from pytest_vlmguard.models.interface import Reply
+from pytest_vlmguard.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from pytest_vlmguard.models.local.scheduler import Scheduler
+
+BATCH_SIZE = 32
+
+
+class Weights(NamedTuple):
+    name: str
+    revision: str
+    dtype: str
+
+
+class Stopped(BaseException):
+    """Unwinds the worker from inside the model, past every `except Exception`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class Job:
+    text: str
+    images: tuple[bytes, ...]
+    system: str
+    is_chat: bool
+    max_tokens: int
+    logprobs: bool
+    settings: ModelSettings
+    future: Future[Reply] = field(default_factory=Future)
+
+    def answer(self, reply: Reply) -> None:
+        with suppress(InvalidStateError):  # The caller may cancel at any moment.
+            self.future.set_result(reply)
+
+    def fail(self, error: Exception) -> None:
+        if "out of memory" in str(error).lower():
+            error = TransientError("out of memory", "lower the concurrency.", overloaded=True)
+        elif not isinstance(error, CallError):
+            error = CallError("local model failed", describe(error))
+        with suppress(InvalidStateError):
+            self.future.set_exception(error)
+
+
+class Worker:
+    _shared: ClassVar[dict[Weights, "Worker"]] = {}
+    _lock: ClassVar[Lock] = Lock()
+
+    def __init__(self, weights: Weights) -> None:
+        self.image_options: Future[frozenset[str]] = Future()
+        """Set once the model has loaded."""
+        self._weights = weights
+        self._users = 0
+        self._inbox: SimpleQueue[Job | None] = SimpleQueue()
+        self._stopping = Event()
+        self._computing = Lock()
+        # A daemon, because a download cannot be interrupted and must not hold up Ctrl-C.
+        Thread(target=self._run, name="vlmguard-hf", daemon=True).start()
+        atexit.register(self._halt)
+
+    @classmethod
+    def share(cls, weights: Weights) -> "Worker":
+        with cls._lock:
+            worker = cls._shared[weights] = cls._shared.get(weights) or cls(weights)
+            worker._users += 1
+        return worker
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                del self._shared[self._weights]
+                self._stopping.set()
+                self._inbox.put(None)
+
+    def submit(self, job: Job) -> None:
+        self._inbox.put(job)
+
+    def _halt(self) -> None:
+        """Python aborts if it exits while a thread is inside torch. This waits for one layer."""
+        self._stopping.set()
+        self._computing.acquire(timeout=10)
+
+    def _run(self) -> None:
+        try:
+            from pytest_vlmguard.models.local import loading, scheduler
+
+            loaded = loading.load(self._weights, self._stopping)
+        except Exception as error:
+            reason = f"Cannot load hf:{self._weights.name}: {describe(error)}"
+            self.image_options.set_exception(
+                error if isinstance(error, UsageError) else UsageError(reason)
+            )
+            return
+        self.image_options.set_result(loaded.image_options)
+        with suppress(Stopped):
+            self._serve(scheduler.Scheduler(loaded))
+
+    def _serve(self, scheduler: "Scheduler") -> None:
+        while not self._stopping.is_set():
+            while scheduler.idle or not self._inbox.empty():
+                if not (job := self._inbox.get()):
+                    return
+                scheduler.waiting.append(job)
+            with self._computing:
+                scheduler.advance()
+
+
+def describe(error: Exception) -> str:
+    return printable(shorten(f"{type(error).__name__}: {error}", 300))
