@@ -23,7 +23,8 @@ def warm_templates() -> None:
 
 
 def write_page(path: Path, template: str, **context: object) -> None:
-    write_atomically(path, _environment().get_template(template).render(context))
+    page = _environment().get_template(template).render(context)
+    write_atomically(path, page.encode(errors="replace"))
 
 
 @cache

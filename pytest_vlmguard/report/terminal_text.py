@@ -15,7 +15,7 @@ _BAR = 20
 
 
 def terminal(summary: Summary) -> list[str]:
-    """The verdict's line comes first. Only a command runs past `WIDTH`, so that it can be pasted."""
+    """The verdict's line comes first. Only a command, which gets pasted, may pass `WIDTH`."""
     return _spaced(
         _verdict(summary),
         _axes(summary),

@@ -1,8 +1,10 @@
 """How figures and names are spelt, the same in every output."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from pytest_vlmguard.stats import phrases
+from pytest_vlmguard.stats.frontier import Frontier
 from pytest_vlmguard.stats.summary import Change, Check, Interval, Rate, Summary, Verdict
 
 NOTHING = "-"
@@ -15,14 +17,7 @@ VERDICTS = {
 
 
 def percent(rate: float | None) -> str:
-    """Only none reads as 0%, and only all as 100%."""
-    if rate is None:
-        return NOTHING
-    if 0 < rate < 0.001:
-        return "<0.1%"
-    if 0.999 < rate < 1:
-        return ">99.9%"
-    return f"{rate * 100:.1f}".removesuffix(".0") + "%"
+    return NOTHING if rate is None else phrases.percent(rate)
 
 
 def span(interval: Interval | None) -> str:
@@ -55,6 +50,15 @@ def setting(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def flattened(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Nested settings under dotted keys."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
@@ -64,9 +68,9 @@ def some(names: Sequence[str], limit: int) -> str:
     return ", ".join(names[:limit]) + rest
 
 
-def asr_name(summary: Summary) -> str:
+def asr_name(measured: Summary | Frontier) -> str:
     """Under the `rules` judge, a hit shows only that the target did not refuse."""
-    refusal_only = summary.setup and summary.setup.refusal_only
+    refusal_only = measured.setup and measured.setup.refusal_only
     return "Attacks not refused" if refusal_only else "Attack success"
 
 
