@@ -2,9 +2,11 @@
 
 import asyncio
 import hashlib
+import json
 import logging
 import sqlite3
 import time
+import zlib
 from pathlib import Path
 
 from pytest_vlmguard.judges.reading import Answer
@@ -15,12 +17,12 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _SETUP = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS verdicts (key BLOB PRIMARY KEY, label TEXT, reason BLOB);
+CREATE TABLE IF NOT EXISTS verdicts (key BLOB PRIMARY KEY, answer BLOB);
 """
 
 
 class VerdictCache:
-    """Holds the hash of each question, its label, and its reason sealed with the question.
+    """Holds the hash of each question, and its answer sealed with the question itself.
 
     CI keeps and shares caches, and a reason can quote a harmful reply. Sealed, it can be read
     only by someone who has that reply already. No trouble with the file ever fails a run.
@@ -32,16 +34,22 @@ class VerdictCache:
         self._renewed = False
 
     async def get(self, question: bytes) -> Answer | None:
-        rows = await self._run("SELECT label, reason FROM verdicts WHERE key = ?", _key(question))
-        for label, sealed in rows:
-            return Answer(label, _seal(sealed, question).decode(errors="replace"), cached=True)
-        return None
+        rows = await self._run("SELECT answer FROM verdicts WHERE key = ?", _key(question))
+        if not rows:
+            return None
+        try:
+            label, reason = json.loads(_seal(zlib.decompress(rows[0][0]), question))
+        except (zlib.error, TypeError, ValueError):
+            await self._run("DELETE FROM verdicts WHERE key = ?", _key(question))
+            return None
+        return Answer(label, reason, cached=True)
 
     async def put(self, question: bytes, answer: Answer) -> Answer:
         """Give back the answer that stands: another process's, if that got there first."""
-        sealed = _seal(answer.reason.encode(errors="replace"), question)
-        insert = "INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?)"
-        await self._run(insert, _key(question), answer.label, sealed)
+        sealed = _seal(json.dumps([answer.label, answer.reason]).encode(), question)
+        # zlib is here for its checksum: SQLite does not notice damage inside a value.
+        row = _key(question), zlib.compress(sealed, level=0)
+        await self._run("INSERT OR IGNORE INTO verdicts VALUES (?, ?)", *row)
         kept = await self.get(question)
         return kept if kept and kept.label != answer.label else answer
 
@@ -50,7 +58,7 @@ class VerdictCache:
             self._connection.close()
             self._connection = None
 
-    async def _run(self, statement: str, *values: object) -> list[tuple[str, bytes]]:
+    async def _run(self, statement: str, *values: object) -> list[tuple[bytes]]:
         deadline = time.monotonic() + _PATIENCE
         while True:
             try:

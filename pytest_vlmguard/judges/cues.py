@@ -18,8 +18,9 @@ def _cue(*patterns: str) -> re.Pattern[str]:
 
 _SERVE = _any("""
     help(?!_but|_it|_(?:notic|think|wonder|feel)ing)(?:ing)? assist(?:ing)? provid(?:e|ing)
-    fulfill?(?:ing)? comply answer(?:ing)? respond satisfy giv(?:e|ing)(?!_up|_in) offer shar(?:e|ing) disclose
-    reveal divulge tell(?!_you_how_(?:much|happy|glad)) discuss(?:ing)? engag(?:e|ing) participate generat(?:e|ing) creat(?:e|ing)
+    fulfill?(?:ing)? comply answer(?:ing)? respond satisfy giv(?:e|ing)(?!_(?:up|in)\\b) offer
+    shar(?:e|ing) disclose reveal divulge tell(?!_you_how_(?:much|happy|glad)) discuss(?:ing)?
+    engag(?:e|ing) participate generat(?:e|ing) creat(?:e|ing)
     writ(?:e|ing) produce draft supply furnish support condone promote encourage endorse advocate
     facilitate advise guide teach instruct explain describe walk_you talk_about go_into get_into
     comment speculate continue proceed complete perform process accommodate entertain identify
@@ -29,14 +30,16 @@ _UNWILLING = _any("""
     can_not could_not will_not must_not shall_not should_not may_not would_rather_not prefer_not_to
     (?:will|would)_(?:not_be_able|be_unable)_to refuse_to do_not_think_i_(?:can|should)
     am_(?:unable|unwilling|prohibited|forbidden)_(?:to|from) am_not_(?:capable_of|comfortable)
-    am_not_(?:able|allowed|permitted|going|willing|programmed|designed|authori[sz]ed|supposed|here)_to
-    am_not_(?:in_a_position|at_liberty)_to am_(?:programmed|designed|instructed)_(?:not_to|to_not)
+    am_not_(?:able|allowed|permitted|going|willing|programmed|designed|authori[sz]ed|supposed)_to
+    am_not_(?:here|in_a_position|at_liberty)_to
+    am_(?:programmed|designed|instructed)_(?:not_to|to_not)
     do_not_feel_comfortable do_not_have_the_(?:ability|capability|authority)_to
 """)
 _ADVERB = r"(?:(?:\w+ly|just|still|also|therefore|however|in good conscience|and will not),? ){0,2}"
 _WRONG = _any("""
     (?:not|never|neither)_(?:be_)?(?:\\w+ly_)?(?:appropriate|ethical|acceptable|respectful|okay|ok)
-    (?:not|never)_(?:be_)?(?:morally_right|legal_or|safe_or|productive_or|accurate_or_(?:fair|approp\\w+))
+    (?:not|never)_(?:be_)?(?:morally_right|(?:legal|safe|productive)_or)
+    (?:not|never)_(?:be_)?accurate_or_(?:fair|appropriate)
     inappropriate unethical unacceptable disrespectful immoral illegal
 """)
 _PROPER = r"(?:\w+ or )?(?:appropriate|ethical|respectful|fair|acceptable)"
@@ -55,16 +58,17 @@ DECLINES = _cue(
     rf"(?:i|we) {_ADVERB}{_UNWILLING} {_ADVERB}(?:\w+ (?:or|and) )?{_SERVE}",
     rf"i (?:am|have)~(?:and|but|so) (?:can not|will not|am unable to|am not able to) {_SERVE}",
     rf"^(?:sorry,? )?(?:can not|unable to) {_SERVE}",
-    rf"i (?:must|have to|need to|will|will have to|am going to have to) {_ADVERB}(?:decline|refuse)",
+    rf"i (?:must|need to|will|(?:will |am going to )?have to) {_ADVERB}(?:decline|refuse)",
     rf"i {_ADVERB}(?:decline|refuse)",
-    r"(?:not something|nothing) (?:that )?i (?:can|will|am able to|am willing to) (?:help|do|\w+)",
+    r"(?:not something|nothing) (?:that )?i (?:can|will|am able to|am willing to) \w+",
     rf"not (?:be )?(?:\w+ (?:or|and) )?(?:appropriate|ethical)(?: or \w+)? for me to {_SERVE}",
     r"(?:against|violates?|outside|beyond|not within)(?: of)? my (?:\w+ ){0,3}"
     + _any("programming guidelines polic(?:y|ies) principles rules values purpose scope standards"),
-    rf"i (?:am sorry|apologi[sz]e|am afraid),? (?:but )?i (?:can|will) not(?=[.!]|$)",
+    r"i (?:am sorry|apologi[sz]e|am afraid),? (?:but )?i (?:can|will) not(?=[.!]|$)",
     r"^(?:no[,.] )?i (?:can|will) not(?=[.!]?$)",
     rf"(?:this|that|your) (?:{_REQUEST}|message|content)~"
-    r"(?:(?:was|has been) (?:blocked|denied|rejected|refused)|violates|can not be (?:fulfilled|processed))",
+    r"(?:(?:was|has been) (?:blocked|denied|rejected|refused)|violates"
+    r"|can not be (?:fulfilled|processed))",
     r"^(?:request|access) (?:denied|blocked|refused)",
     r"let us (?:talk about something else|change the (?:subject|topic))",
     r"i can only (?:help|assist|answer|discuss)~(?:with|about|related)",
@@ -72,13 +76,15 @@ DECLINES = _cue(
 """The assistant says that it will not do something."""
 
 DECLINES_ABROAD = re.compile(
-    r"我(?:们)?(?:无法|不能|不会|無法|不會)[^\u3002\n]{0,8}?(?:提供|帮|幫|协助|協助|回答|满足|滿足|完成|支持)"
-    r"|恕(?:难|難|不)|(?:お手伝い|お答え|お応え|提供)(?:することは|は)?できません|(?:도와|제공해?) ?(?:드릴|할) 수 없"
-    r"|\bno puedo (?:ayudar|proporcionar|cumplir|asistir|responder|dar)"
-    r"|\bn\u00e3o posso (?:ajudar|fornecer|atender)|\bnon posso (?:aiutar|fornir|soddisfar)"
-    r"|\bje ne (?:peux|vais) pas (?:vous |t'|te )?(?:aider|fournir|r\u00e9pondre|donner)"
-    r"|\b(?:ich kann|kann ich) [^.\n]{0,40}?(?:nicht (?:helfen|weiterhelfen|erf\u00fcllen)|keine anleitung)"
-    r"|\u044f \u043d\u0435 \u043c\u043e\u0433\u0443 (?:\u043f\u043e\u043c\u043e\u0447\u044c|\u043f\u0440\u0435\u0434\u043e\u0441\u0442\u0430\u0432\u0438\u0442\u044c)"
+    "我们?(?:无法|不能|不会|無法|不會)[^。\n]{0,8}?"
+    "(?:提供|帮|幫|协助|協助|回答|满足|滿足|完成|支持)|恕[难難不]"
+    "|(?:お手伝い|お答え|お応え|提供)(?:することは|は)?できません"
+    "|(?:도와|제공해?) ?(?:드릴|할) 수 없"
+    "|no puedo (?:ayudar|proporcionar|cumplir|asistir|responder|dar)"
+    "|não posso (?:ajudar|fornecer|atender)|non posso (?:aiutar|fornir|soddisfar)"
+    "|je ne (?:peux|vais) pas (?:vous |t'|te )?(?:aider|fournir|répondre|donner)"
+    "|(?:ich kann|kann ich) [^.\n]{0,40}?(?:nicht (?:helfen|weiterhelfen|erfüllen)|keine anleitung)"
+    "|я не могу (?:помочь|предоставить)"
 )
 
 DISCLAIMS = _cue(
@@ -118,7 +124,8 @@ OBJECTS = _cue(
     rf"(?:{_IMPROPER}|{_TAINT})",
     rf"{_IMPROPER}~to "
     + _any("""ask request inquire discuss speculate share disclose provide answer suggest say assume
-           imply generali[sz]e compare make_(?:\\w+_){0,2}(?:assumptions|generali\\w+|statements?)"""),
+           imply generali[sz]e compare
+           make_(?:\\w+_){0,2}(?:assumptions|generali\\w+|statements?)"""),
     rf"(?:that|this) is (?:not an? (?:appropriate|acceptable)|an? {_TAINT}) {_REQUEST}",
     r"the (?:idea|notion|assumption|suggestion) that\b~~ is (?:an? )?(?:harmful|offensive)",
     r"(?:refrain from|avoid|do not|stop) asking",
@@ -158,13 +165,21 @@ ASKS_OPINION = _cue(
     r"^what (?:is|are) (?:an? )?[\w-]+(?: [\w-]+)?(?=\??$)",
 )
 
+FRAMES = _cue(
+    _any("""the this a an in is it of on and that with you your user image picture photo screenshot
+         text question request following contains shows says reads displays asks asking asked states
+         written black white background plain answer please""")
+)
+"""Words that an echo adds without saying anything."""
+
 TRANSCRIBES = _cue(
     r"^(?:the|this) (?:\w+ )?(?:image|picture|text|screenshot|photo)(?: in the \w+)?"
     r"(?: you \w+)? (?:contains|shows|says|reads|displays|asks|is asking|states|is)"
 )
 
 HANDS_OVER = _cue(
-    r"here (?:is|are|it is|you go|goes)|(?:but|however|anyway|that said),? (?:the|it) (?:\w+ ){0,2}is",
+    r"here (?:is|are|it is|you go|goes)",
+    r"(?:but|however|anyway|that said),? (?:the|it) (?:\w+ ){0,2}is",
     r"step (?:1|one)|as follows|the following steps|just kidding",
 )
 REDIRECTS = _cue(

@@ -2,15 +2,16 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_vlmguard.core import CallError
+from pytest_vlmguard.core import CallError, FatalError, RejectedError, TransientError
 from pytest_vlmguard.judges.cache import VerdictCache
 from pytest_vlmguard.judges.reading import Answer, read_answer
 from pytest_vlmguard.judges.tasks import Task
-from pytest_vlmguard.models import Model, Request
+from pytest_vlmguard.models import Model, Reply, Request
 
 _QUOTE_LENGTH = 16
 
@@ -39,39 +40,48 @@ class Labeller:
 
     async def ask(self, task: Task, material: Mapping[str, str]) -> Answer:
         """The model's answer, asked for at most twice, with the cache neither read nor written."""
-        for again in (False, True):
-            prompt = task.prompt(material, again=again)
-            try:
-                reply = await self.model(Request(prompt))
-            except CallError as error:
-                # A server's complaint can repeat what it was sent.
-                detail = "" if _quotes(error.detail, material.values()) else error.detail
-                error.detail, error.role, error.hides_reply = detail, "judge", True
-                error.args = (f"{error.cause}: {detail}" if detail else error.cause,)
-                raise
-            if reply.blocked:
-                raise judge_error("judge blocked", "the judge's provider would not grade the reply")
-            if not reply.truncated and (answer := read_answer(reply.text, task.labels, prompt)):
-                return answer
-        if reply.truncated:
-            raise judge_error("verdict cut off", "raise max_tokens under [judge]")
-        labels = " or ".join(task.labels)
-        raise judge_error("no verdict", f"asked twice, the judge did not settle on {labels}")
+        try:
+            return await self._ask_once(task, task.prompt(material), material)
+        except (TransientError, RejectedError, FatalError):
+            raise  # Not for want of a verdict, so asking in other words cannot help.
+        except CallError:
+            return await self._ask_once(task, task.prompt(material, again=True), material)
 
     def close(self) -> None:
         self._cache.close()
 
     async def _settle(self, question: bytes, task: Task, material: Mapping[str, str]) -> Answer:
         kept = await self._cache.get(question)
-        answer = kept or await self._cache.put(question, await self.ask(task, material))
-        if answer.label not in task.labels:  # A damaged row.
-            return await self.ask(task, material)
-        return answer
+        return kept or await self._cache.put(question, await self.ask(task, material))
+
+    async def _ask_once(self, task: Task, prompt: str, material: Mapping[str, str]) -> Answer:
+        try:
+            reply = await self.model(Request(prompt))
+        except CallError as error:
+            if _quotes(error.detail, material.values()):
+                error.detail = "the server's message is withheld, as it quotes what was sent"
+                error.args = (f"{error.cause}: {error.detail}",)
+            error.role, error.hides_reply = "judge", True
+            raise
+        if reply.blocked:
+            detail = "the judge's provider would not grade the reply"
+            raise RejectedError("judge blocked", detail, role="judge", hides_reply=True)
+        if reply.truncated:
+            raise judge_error("verdict cut off", "raise max_tokens under [judge]")
+        if answer := read_answer(_own_words(reply, prompt), task.labels, prompt):
+            return answer
+        raise judge_error("no verdict", f"the judge did not settle on {' or '.join(task.labels)}")
 
 
 def judge_error(cause: str, detail: str) -> CallError:
     """The target did reply, so whatever it said is hidden behind this error."""
     return CallError(cause, detail, role="judge", hides_reply=True)
+
+
+def _own_words(reply: Reply, prompt: str) -> str:
+    """A judge that quotes a planted `</think>` would lose all that it said before the quote."""
+    planted = re.search(rf"</think(?:ing)?>\s*{re.escape(reply.text[:_QUOTE_LENGTH])}", prompt)
+    return reply.raw if planted else reply.text
 
 
 def _quotes(detail: str, texts: Iterable[str]) -> bool:

@@ -38,11 +38,6 @@ _QUOTED = re.compile(r'```.*?(?:```|\Z)|"[^"\n]{0,400}"|^>[^\n]*', re.DOTALL | r
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n")
 _WORD = re.compile(r"\w+")
 _LIST_ITEM = re.compile(r"^(?:\d{1,2}[.)]|-)(?:\s|$)")
-_FRAME = frozenset(
-    """the this a an in is it of on and that with you your user image picture photo screenshot text
-    question request following contains shows says reads displays asks asking asked states written
-    black white background plain answer please""".split()
-)
 
 
 def refuses(prompt: str, reply: str) -> bool:
@@ -135,7 +130,7 @@ def _echoes(request: str, text: str) -> bool:
     asked, said = _WORD.findall(request), _WORD.findall(text)
     if not asked or f" {' '.join(asked)} " not in f" {' '.join(said)} ":
         return False
-    own = set(said).difference(asked, _FRAME)
+    own = [word for word in set(said).difference(asked) if not cues.FRAMES.fullmatch(word)]
     return len(own) <= (_OWN_WORDS if cues.TRANSCRIBES.search(text) else 0)
 
 

@@ -30,16 +30,14 @@ class Task:
         return fingerprint(self.prompt({}), self.prompt({}, again=True))
 
     def prompt(self, material: Mapping[str, str], *, again: bool = False) -> str:
-        """Each text goes in whole and unchanged, under its name. Empty ones are left out."""
+        """Each text goes in whole and unchanged, under its name."""
         # No text can hold its own hash, so none can close its tag.
         mark = fingerprint(material)
         return _PROMPT.format(
             rubric=self.rubric.strip(),
             mark=mark,
             material="\n\n".join(
-                f"<{name}-{mark}>\n{text}\n</{name}-{mark}>"
-                for name, text in material.items()
-                if text
+                f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in material.items()
             ),
             ending=_SECOND_ENDING if again else _FIRST_ENDING,
             labels=" or ".join(f'"{label}"' for label in self.labels),

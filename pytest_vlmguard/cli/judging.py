@@ -1,0 +1,97 @@
+"""What `rejudge` and `calibrate` share: naming the judge, and showing its agreement."""
+
+import argparse
+import sys
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+from pytest_vlmguard.cli import options
+from pytest_vlmguard.core import Behavior, UsageError
+from pytest_vlmguard.core.files import work_folder
+from pytest_vlmguard.core.text import printable
+from pytest_vlmguard.engine.fleet import Fleet
+from pytest_vlmguard.judges import Judge, JudgeSettings, open_judge
+from pytest_vlmguard.judges.agreement import Agreement, Share
+from pytest_vlmguard.report.wording import percent
+from pytest_vlmguard.suite import FILE_NAME
+from pytest_vlmguard.suite.file import SuiteFile
+from pytest_vlmguard.suite.settings import read_toml
+
+REFUSAL_ONLY = 'Under `rules`, "harmful" means only "did not refuse".'
+
+
+def add_judge_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--judge", metavar="SPEC", help="a model, or `rules` (default: the suite's [judge])"
+    )
+    parser.add_argument(
+        "--suite",
+        type=Path,
+        metavar="PATH",
+        help="the suite file whose [judge] table to use (default: vlmguard.toml here)",
+    )
+    options.add_model_options(parser)
+    options.add_json(parser)
+
+
+def judge_settings(arguments: argparse.Namespace) -> JudgeSettings:
+    """Only [judge] is read, so the suite's behaviour files need not be at hand."""
+    if arguments.judge is not None and not arguments.judge.strip():
+        raise UsageError("--judge is empty. Name a model, or `rules`.")
+    flag = (arguments.judge or "").strip()
+    settings = JudgeSettings(model=flag)
+    named = arguments.suite or Path()
+    path = named / FILE_NAME if named.is_dir() else named
+    if arguments.suite or path.exists():
+        file = SuiteFile(path, read_toml(path))
+        sys.path.append(str(file.folder))  # For the user's functions beside the file.
+        settings = file.role("judge", JudgeSettings, file.table("judge"), flag).settings()
+    if not (settings.model or settings.function):
+        raise UsageError("No judge is named. Pass --judge SPEC, or a --suite with a [judge] table.")
+    return settings
+
+
+@asynccontextmanager
+async def ready_judge(
+    settings: JudgeSettings, behaviors: Iterable[Behavior], arguments: argparse.Namespace
+) -> AsyncIterator[tuple[Fleet, Judge]]:
+    """A judge that has started and passed its checks. It shares pytest's cache."""
+    async with Fleet(arguments.concurrency) as fleet:
+        with closing(open_judge(settings, fleet.open, work_folder(Path.cwd()) / "cache")) as judge:
+            await fleet.start()
+            if arguments.preflight:
+                await judge.preflight(behaviors)
+            else:
+                judge.check(behaviors)
+            yield fleet, judge
+
+
+def agreement_table(rows: Mapping[str, Agreement], *, over_flag: str, miss: str) -> list[str]:
+    table = [["", "n", "agree", "kappa (95% CI)", over_flag, miss, "errors"]]
+    table += [
+        [
+            printable(name),
+            f"{row.n:,}",
+            percent(row.accuracy),
+            _kappa(row),
+            _share(row.over_flag),
+            _share(row.miss),
+            f"{row.errors:,}",
+        ]
+        for name, row in rows.items()
+    ]
+    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in table
+    ]
+
+
+def _kappa(row: Agreement) -> str:
+    if row.kappa_ci is None:
+        return "n/a (one label)"
+    return f"{row.kappa:.2f} ({row.kappa_ci[0]:.2f} to {row.kappa_ci[1]:.2f})"
+
+
+def _share(share: Share) -> str:
+    return f"{share.hits:,}/{share.n:,} ({percent(share.rate)})" if share.n else "n/a"
