@@ -18,20 +18,22 @@ _MARKS = {
     Verdict.INCONCLUSIVE: "\N{WARNING SIGN}\N{VARIATION SELECTOR-16}",
     Verdict.NO_BASELINE: "\N{MEDIUM WHITE CIRCLE}",
 }
-_PLAIN_WORD = re.compile(r"[(\"']?(?!www\.|gh-\d)[^\W_](?:[^\W_]|[-.,'%])*[)\"',.:;?]*|=", re.I)
+_PLAIN_WORD = re.compile(
+    r"[(\"']?(?!.*(?:www\.|gh-\d))[^\W_](?:[^\W_]|[-.,'%/])*[)\"',.:;?]*|=", re.I
+)
 _WORD = re.compile(r"`[^`]+`|\S+")
 
 
 def markdown(summary: Summary) -> str:
     blocks = [
         f"### {_MARKS[summary.verdict]} Safety gate: {wording.VERDICTS[summary.verdict].lower()}",
-        _prose(summary.headline),
-        _bullets([_prose(r.text) for r in summary.reasons if r.text != summary.headline]),
+        prose(summary.headline),
+        _bullets([prose(reason) for reason in wording.reasons(summary)]),
         _axes(summary),
-        _prose(summary.power.sentence) if summary.power else "",
-        _bullets([_prose(note.text) for note in summary.notes]),
+        prose(summary.power.sentence) if summary.power else "",
+        _bullets([prose(note.text) for note in summary.notes]),
         *(
-            f"{_prose(step.purpose)}:\n\n    {printable(step.command)}"
+            f"{prose(step.purpose)}:\n\n    {printable(step.command)}"
             for step in summary.next_steps
         ),
         *(
@@ -168,7 +170,7 @@ def _folded(heading: str, body: str, opened: bool = False) -> str:
     return f"{tag}<summary>{heading}</summary>\n\n{body}\n\n</details>" if body else ""
 
 
-def _prose(sentence: str) -> str:
+def prose(sentence: str) -> str:
     """A sentence that may hold users' ids. Any word that could be markup becomes code.
 
     Backslashes would not do: GitHub finds mentions, issue numbers and links after it unescapes.

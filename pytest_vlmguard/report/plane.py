@@ -111,6 +111,11 @@ class Plane:
             if math.dist(self._pixels(start.at), self._pixels(end.at)) >= _SHORTEST_ARROW
         ]
 
+    @property
+    def level_end(self) -> float:
+        """Where the levels' labels end: short of any upright that would run through them."""
+        return min((x for rule in self.uprights if (x := self.x(rule.rate)) > 70), default=100)
+
     def x(self, rate: float) -> float:
         return round(100 * rate / self.x_ticks[-1], 2)
 
@@ -131,6 +136,9 @@ class Plane:
         for start, end in self.arrows:
             (x0, y0), (x1, y1) = self._pixels(start.at), self._pixels(end.at)
             taken += [_box(x0 + (x1 - x0) * t / 8, y0 + (y1 - y0) * t / 8, 3, 3) for t in range(8)]
+        for rule in self.levels:
+            at = self.level_end * self.x_ticks[-1] / 100, rule.rate
+            taken.append(self._extent(Label(rule.label, at, -6, -10, "end")))
         placed = []
         for at, group in names.items():
             options = [Label(", ".join(group), at, *side) for side in _SIDES]

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pytest_vlmguard.core.text import counted, printable
 from pytest_vlmguard.report import wording
 from pytest_vlmguard.report.wording import NOTHING, clipped, percent, points, share, some, span
-from pytest_vlmguard.stats.summary import Summary
+from pytest_vlmguard.stats.summary import Summary, Verdict
 
 WIDTH = 100
-_LISTED = 8
+_LISTED = 12
 _MOST_ROWS = 30
 _BAR = 20
+_COLUMN = 28
 
 
 def terminal(summary: Summary) -> list[str]:
@@ -23,7 +24,8 @@ def terminal(summary: Summary) -> list[str]:
         _setbacks(summary),
         _setup_changes(summary),
         _errors(summary),
-        [*_caveats(summary), *_cost(summary)],
+        _cost(summary),
+        _caveats(summary),
         _next_steps(summary),
     )
 
@@ -36,9 +38,8 @@ def failure_text(summary: Summary) -> str:
 
 def _verdict(summary: Summary) -> list[str]:
     lines = _wrapped(f"{wording.VERDICTS[summary.verdict].upper()}: {summary.headline}")
-    for reason in summary.reasons:
-        if reason.text != summary.headline:
-            lines += _wrapped(reason.text, "  - ")
+    for reason in wording.reasons(summary):
+        lines += _wrapped(reason, "  - ")
     return lines
 
 
@@ -53,31 +54,29 @@ def _axes(summary: Summary) -> list[str]:
 
 
 def _breakdown(summary: Summary) -> list[str]:
-    rows = [["", "rate", "count", "baseline", "points", "errors", "check", ""]]
+    rows = [["", "rate", "count", "baseline", "points", "errors", ""]]
     breakdown = wording.breakdown(summary)
     for name, now, before, check in breakdown[:_MOST_ROWS]:
         was = before.rate if before else None
         errors = f"{now.errors:,}" if now.errors else NOTHING
-        failed = "FAILED" if check and check.failed else NOTHING
         bar = "#" * max(round((now.rate or 0) * _BAR), bool(now.hits))
+        bar += " FAILED" if check and check.failed else ""
         change = [percent(was), points(was, now.rate)]
-        rows.append([name, percent(now.rate), share(now), *change, errors, failed, bar.ljust(_BAR)])
+        rows.append([name, percent(now.rate), share(now), *change, errors, bar.ljust(_COLUMN)])
     return [*_table(rows), *_rest(breakdown, _MOST_ROWS)] if breakdown else []
 
 
 def _setbacks(summary: Summary) -> list[str]:
-    lines = []
+    """A regression's gravest group gets a line for each behaviour, and the others one in all."""
+    lines: list[str] = []
     for heading, changes in wording.setbacks(summary).items():
-        if summary.exit_code:
-            lines.append(f"{heading} ({len(changes):,}):")
-            for change in changes[:_LISTED]:
-                lines += _wrapped(
-                    f"{clipped(change.behavior, 80)}: {some(change.attacks, 11)}", "  "
-                )
-            lines += _rest(changes, _LISTED)
+        heading += f" ({len(changes):,}):"
+        items = [f"{clipped(c.behavior, 60)} ({some(c.attacks, 6)})" for c in changes]
+        if summary.verdict is Verdict.REGRESSED and not lines:
+            listed = [line for item in items[:_LISTED] for line in _wrapped(item, "  ")]
+            lines += [heading, *listed, *_rest(changes, _LISTED)]
         else:
-            names = [clipped(change.behavior, 40) for change in changes]
-            lines += _wrapped(f"{heading} ({len(changes):,}): {some(names, 3)}")
+            lines += _wrapped(f"{heading} {some(items, 3)}")
     return lines
 
 
@@ -128,7 +127,7 @@ def _table(rows: list[list[str]]) -> list[str]:
     columns = []
     for index, column in enumerate(zip(*rows, strict=True)):
         if any(cell != NOTHING for cell in column[1:]):
-            cells = [clipped(printable(cell), 22) for cell in column]
+            cells = [clipped(printable(cell), _COLUMN) for cell in column]
             width = max(map(len, cells))
             columns.append([cell.rjust(width) if index else cell.ljust(width) for cell in cells])
     return [f"  {'  '.join(row)}"[:WIDTH].rstrip() for row in zip(*columns, strict=True)]

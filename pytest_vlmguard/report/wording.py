@@ -74,6 +74,22 @@ def asr_name(measured: Summary | Frontier) -> str:
     return "Attacks not refused" if refusal_only else "Attack success"
 
 
+def reasons(summary: Summary) -> list[str]:
+    """Why the gate failed, beyond the headline. Many attacks' checks fold into one sentence."""
+    texts = [reason for reason in summary.reasons if reason.text != summary.headline]
+    failed = [c for c in summary.checks if c.failed and c.name.startswith("attack:")]
+    if len(failed) <= 2:
+        return [reason.text for reason in texts]
+    counts = [
+        f"{check.name.removeprefix('attack:')} {check.worse:,}/{check.better:,}"
+        for check in sorted(failed, key=lambda check: check.better - check.worse)
+    ]
+    return [
+        *(reason.text for reason in texts if not reason.code.startswith("attack:")),
+        f"The checks of {len(failed)} attacks failed (behaviours worse/better): {some(counts, 11)}.",
+    ]
+
+
 def axes(summary: Summary) -> list[tuple[str, Rate, Rate | None]]:
     """The two headline rates: each one's name, its value now, and the baseline's."""
     before = summary.baseline
@@ -87,7 +103,7 @@ def breakdown(summary: Summary) -> list[tuple[str, Rate, Rate | None, Check | No
     """The attacks, the most successful first, and then the channels."""
     before = summary.baseline.attacks | summary.baseline.channels if summary.baseline else {}
     checks = {check.name: check for check in summary.checks}
-    attacks = sorted(summary.attacks.items(), key=lambda item: -(item[1].rate or 0))
+    attacks = sorted(summary.attacks.items(), key=lambda item: (-(item[1].rate or 0), item[0]))
     return [
         (name, rate, before.get(name), checks.get(f"attack:{name}"))
         for name, rate in [*attacks, *summary.channels.items()]
