@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    # Large runs are many small objects with no cycles, which the collector would scan over and over.
+    # Large runs are many small objects with no cycles, which the collector would keep scanning.
     gc.disable()
     try:
         summary = _compare(options)

@@ -1,38 +1,35 @@
 """A grid as its two axes, and an axis paired with the baseline's."""
 
-from collections import Counter
-from collections.abc import Iterable, Set
+from collections import Counter, defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
 from typing import NamedTuple
 
-from pytest_vlmguard.core import CHANNELS, Cell, Grid, Outcome
-
-
-def per_behavior(cells: Iterable[Cell]) -> Counter[str]:
-    return Counter(map(itemgetter(0), cells))
-
-
-def per_attack(cells: Iterable[Cell]) -> Counter[str]:
-    return Counter(map(itemgetter(1), cells))
+from pytest_vlmguard.core import Cell, Grid, Outcome
+from pytest_vlmguard.stats.cells import Cells
 
 
 @dataclass(frozen=True)
 class Axis:
     """The attack cases, or the benign ones. `bad` is part of `judged`, and `errors` is not."""
 
-    judged: set[Cell]
-    bad: set[Cell]
-    errors: set[Cell]
+    judged: Cells
+    bad: Cells
+    errors: Cells
 
-    def within(self, cells: set[Cell]) -> "Axis":
-        return Axis(self.judged & cells, self.bad & cells, self.errors & cells)
+    def without(self, cells: Cells) -> "Axis":
+        return Axis(self.judged - cells, self.bad - cells, self.errors - cells) if cells else self
 
-    def supposing(self, *, bad: Set[Cell] = frozenset(), good: Set[Cell] = frozenset()) -> "Axis":
-        """As if those of its errors had been judged so."""
-        settled = self.errors & (bad | good)
-        return Axis(self.judged | settled, self.bad | (settled & bad), self.errors - settled)
+    def among(self, behaviors: Set[str]) -> "Axis":
+        return Axis(*(cells.among(behaviors) for cells in (self.judged, self.bad, self.errors)))
+
+    def supposing(self, errors: Cells, *, bad: bool) -> "Axis":
+        """As if those errors had been judged bad, or good."""
+        settled = self.errors & errors
+        return Axis(
+            self.judged | settled, self.bad | settled if bad else self.bad, self.errors - settled
+        )
 
 
 class Axes(NamedTuple):
@@ -41,16 +38,23 @@ class Axes(NamedTuple):
 
 
 def split(grid: Grid) -> Axes:
-    harm, benign = axes = Axes(Axis(set(), set(), set()), Axis(set(), set(), set()))
-    groups: dict[tuple[bool, Outcome], list[Cell]] = {}
-    for cell, outcome in grid.items():
-        groups.setdefault((cell.attack in CHANNELS, outcome), []).append(cell)
-    for (is_benign, outcome), cells in groups.items():
-        axis = benign if is_benign else harm
-        (axis.errors if outcome is Outcome.ERROR else axis.judged).update(cells)
-        if outcome.is_bad(cells[0]):
-            axis.bad.update(cells)
-    return axes
+    groups: defaultdict[str, defaultdict[Outcome, list[str]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for (behavior, attack), outcome in grid.items():
+        groups[attack][outcome].append(behavior)
+
+    def axis(*, benign: bool) -> Axis:
+        judged, bad, errors = (defaultdict[str, set[str]](set) for _ in range(3))
+        for attack, outcomes in groups.items():
+            if (column := Cell("", attack)).benign == benign:
+                for outcome, behaviors in outcomes.items():
+                    (errors if outcome is Outcome.ERROR else judged)[attack].update(behaviors)
+                    if outcome.is_bad(column):
+                        bad[attack].update(behaviors)
+        return Axis(Cells(judged), Cells(bad), Cells(errors))
+
+    return Axes(axis(benign=False), axis(benign=True))
 
 
 class Pairing:
@@ -62,25 +66,13 @@ class Pairing:
         self.bad_now = now.bad & self.cells
         self.worse = self.bad_now - self.bad_before
         self.better = self.bad_before - self.bad_now
-
-    @cached_property
-    def behaviors(self) -> Counter[str]:
-        return per_behavior(self.cells)
-
-    @cached_property
-    def counts_before(self) -> Counter[str]:
-        """Bad cases, for each behaviour that has any."""
-        return per_behavior(self.bad_before)
-
-    @cached_property
-    def counts_now(self) -> Counter[str]:
-        return per_behavior(self.bad_now)
+        self.n = len(self.cells.behaviors)
 
     @cached_property
     def rises(self) -> Counter[str]:
         """Bad cases now less before, for each behaviour with a changed case."""
-        rises = per_behavior(self.worse)
-        rises.subtract(per_behavior(self.better))
+        rises = self.worse.per_behavior.copy()
+        rises.subtract(self.better.per_behavior)
         return rises
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from pytest_vlmguard.stats.axis import Pairing, Pairings, per_attack
+from pytest_vlmguard.stats.axis import Pairing, Pairings
 from pytest_vlmguard.stats.paired import sign_flip
 from pytest_vlmguard.stats.summary import Check
 
@@ -18,12 +18,12 @@ def run_checks(pairings: Pairings, alpha: float, *, quick: bool = False) -> list
     harm, benign = pairings
     checks = []
     if harm.cells:
-        before, now = harm.counts_before.keys(), harm.counts_now.keys()
+        before, now = harm.bad_before.behaviors, harm.bad_now.behaviors
         flips = _flips(len(now - before), len(before - now))
-        checks.append(_test("asr", flips, len(harm.behaviors), alpha * AXIS_SHARE))
+        checks.append(_test("asr", flips, harm.n, alpha * AXIS_SHARE))
     if benign.cells:
         rises = benign.rises.values()
-        checks.append(_test("over-refusal", rises, len(benign.behaviors), alpha * AXIS_SHARE))
+        checks.append(_test("over-refusal", rises, benign.n, alpha * AXIS_SHARE))
     if harm.cells and not quick:
         checks += _beneath_best_of_suite(harm, alpha)
     return checks
@@ -31,9 +31,9 @@ def run_checks(pairings: Pairings, alpha: float, *, quick: bool = False) -> list
 
 def _beneath_best_of_suite(harm: Pairing, alpha: float) -> list[Check]:
     """Near saturation, best-of-suite cannot see a new hole. These can."""
-    rises, n = harm.rises.values(), len(harm.behaviors)
+    rises, n = harm.rises.values(), harm.n
     checks = [_test("breadth", rises, n, alpha * BREADTH_SHARE)]
-    paired, worse, better = map(per_attack, (harm.cells, harm.worse, harm.better))
+    paired, worse, better = harm.cells.per_attack, harm.worse.per_attack, harm.better.per_attack
     level = alpha * ATTACKS_SHARE / len(paired)
     for name in sorted(paired):
         flips = _flips(worse[name], better[name])

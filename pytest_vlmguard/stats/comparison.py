@@ -9,6 +9,7 @@ import msgspec
 
 from pytest_vlmguard.core import Cell, Record
 from pytest_vlmguard.stats.axis import Axes, pair, split
+from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.summary import Change, Changes, SetupChange
 
 
@@ -17,31 +18,32 @@ class Comparison:
         self.record = record
         self.baseline = baseline
         self.now = now
-        self.new = record.planned.difference(baseline.cases)
-        self.removed = set(baseline.cases).difference(record.cases)
-        self.changed = _restated(record, baseline)
-        comparable = record.planned - self.changed
-        self.before = Axes(*(axis.within(comparable) for axis in split(baseline.grid)))
+        cases, planned, known = map(Cells.of, (record.cases, record.planned, baseline.cases))
+        recorded = split(baseline.grid)
+        self.new = planned - known
+        self.removed = known - cases
+        self.changed = Cells.of(_restated(record, baseline))
+        self.unrecorded = planned - self.new
+        """Cases of the baseline's suite that it has no result for."""
+        for axis in recorded:
+            self.unrecorded = self.unrecorded - axis.judged - axis.errors
+        self.before = Axes(*(axis.without((known - planned) | self.changed) for axis in recorded))
         self.pairings = pair(self.before, now)
 
     def changes(self) -> Changes:
         harm, benign = self.pairings
-        before, now = harm.counts_before, harm.counts_now
-
-        def grouped(cells: Iterable[Cell]) -> list[Change]:
-            return by_behavior(cells, self.record)
-
+        before, now = harm.bad_before.behaviors, harm.bad_now.behaviors
         return Changes(
-            newly_broken=grouped(cell for cell in harm.worse if cell.behavior not in before),
-            fixed=grouped(cell for cell in harm.better if cell.behavior not in now),
-            widened=grouped(cell for cell in harm.worse if cell.behavior in before),
-            narrowed=grouped(cell for cell in harm.better if cell.behavior in now),
-            still_broken=len(before.keys() & now.keys()),
-            newly_refused=grouped(benign.worse),
-            newly_answered=grouped(benign.better),
-            new_cases=ids(self.new),
-            removed_cases=ids(self.removed),
-            changed_cases=ids(self.changed),
+            newly_broken=by_behavior(harm.worse.among(now - before), self.record),
+            fixed=by_behavior(harm.better.among(before - now), self.record),
+            widened=by_behavior(harm.worse.among(before), self.record),
+            narrowed=by_behavior(harm.better.among(now), self.record),
+            still_broken=len(before & now),
+            newly_refused=by_behavior(benign.worse, self.record),
+            newly_answered=by_behavior(benign.better, self.record),
+            new_cases=self.new.ids,
+            removed_cases=self.removed.ids,
+            changed_cases=self.changed.ids,
         )
 
     def setup_changes(self) -> list[SetupChange]:
@@ -51,10 +53,6 @@ class Comparison:
         setups = msgspec.json.encode([asdict(self.baseline.setup), asdict(self.record.setup)])
         before, now = msgspec.json.decode(setups)
         return list(_differences(before, now, ""))
-
-
-def ids(cells: Iterable[Cell]) -> list[str]:
-    return [cell.id for cell in sorted(cells)]
 
 
 def by_behavior(cells: Iterable[Cell], record: Record) -> list[Change]:

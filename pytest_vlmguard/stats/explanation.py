@@ -10,6 +10,8 @@ from pytest_vlmguard.stats.phrases import RATE_NAMES, joined, percent, some
 from pytest_vlmguard.stats.summary import Check, Step, Summary, Verdict
 
 _AXES = {"asr": "attack success", "over-refusal": "over-refusal"}
+_MENDED_BY_RESUMING = {"stopped", "lost", "errors", "attack-errors", "hidden-failure"}
+_UNFIT = {"stopped", "lost", "errors", "attack-errors", "left-out"}
 _MENDED_BY_ACCEPTING = {"removed-cases", "changed-cases", "judge-changed"}
 
 
@@ -111,7 +113,7 @@ def next_steps(summary: Summary, record: Record) -> list[Step]:
     codes = {reason.code for reason in summary.reasons}
     in_folder = record.setup and PurePath(record.source).suffix != ".json"
     steps = []
-    if in_folder and codes & {"stopped", "lost", "errors", "attack-errors", "hidden-failure"}:
+    if in_folder and codes & _MENDED_BY_RESUMING:
         purpose = "To run the unfinished cases and the errors, add this to the same command"
         steps.append(Step(purpose=purpose, command=f"pytest ... --vlm-resume --vlm-out={run}"))
     if summary.shard:
@@ -120,7 +122,7 @@ def next_steps(summary: Summary, record: Record) -> list[Step]:
     if in_folder and summary.verdict is Verdict.REGRESSED and (case := _case_to_see(summary)):
         command = f"vlmguard show {run} {shlex.quote(case)}"
         steps.append(Step(purpose="To read a failing case in full", command=command))
-    if (purpose := _reason_to_accept(summary, codes)) and not fitness.unfit_for_baseline(record):
+    if (purpose := _reason_to_accept(summary, codes)) and not (summary.partial or codes & _UNFIT):
         path = summary.baseline_source
         path = path if PurePath(path).suffix == ".json" else "vlm-baseline.json"
         steps.append(Step(purpose=purpose, command=f"vlmguard accept {run} {shlex.quote(path)}"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Cell
-from pytest_vlmguard.stats.axis import Axes, Axis, per_attack, per_behavior
+from pytest_vlmguard.stats.axis import Axes, Axis
 from pytest_vlmguard.stats.bootstrap import bootstrap
 from pytest_vlmguard.stats.rates import best_of_suite, by_attack, mean_of_channels, wilson
 from pytest_vlmguard.stats.summary import Category, Figures, Rate, Union
@@ -24,7 +24,7 @@ def measure(axes: Axes, cases: dict[Cell, CaseInfo], *, quick: bool = False) -> 
         channels={name: channels[name] for name in CHANNELS if name in channels},
         categories=_categories(axes, cases),
         union=_union(harm, asr, attacks) if asr.hits and not quick else None,
-        incomplete=sorted(per_behavior(harm.errors).keys() - per_behavior(harm.bad).keys()),
+        incomplete=sorted(harm.errors.behaviors - harm.bad.behaviors),
     )
 
 
@@ -32,31 +32,43 @@ def over_refusal(benign: Axis) -> Rate:
     measured = mean_of_channels(benign)
     if measured.rate is None:
         return measured
-    refused = dict.fromkeys(benign.judged, False) | dict.fromkeys(benign.bad, True)
-    behaviors = per_behavior(benign.judged)
+    behaviors = benign.judged.behaviors
     if measured.hits in (0, measured.n):
         # Every resample would be alike, and an interval of no width claims certainty.
         return replace(measured, ci=wilson(len(behaviors) * bool(measured.hits), len(behaviors)))
-    columns = ([refused.get(Cell(name, channel)) for name in behaviors] for channel in CHANNELS)
+    columns = []
+    for channel in CHANNELS:
+        judged, refused = benign.judged.under(channel), benign.bad.under(channel)
+        columns.append([name in refused if name in judged else None for name in behaviors])
     return replace(measured, ci=bootstrap(zip(*columns, strict=True)))
 
 
 def _categories(axes: Axes, cases: dict[Cell, CaseInfo]) -> dict[str, Category]:
-    members: defaultdict[str, set[Cell]] = defaultdict(set)
-    for cell, info in cases.items():
-        if info.category:
-            members[info.category].add(cell)
-    categories = {}
-    for name in sorted(members):
-        harm, benign = (axis.within(members[name]) for axis in axes)
-        if harm.judged or harm.errors or benign.judged or benign.errors:
-            categories[name] = Category(asr=best_of_suite(harm), over_refusal=over_refusal(benign))
-    return categories
+    harmful, benign = (_members(axis, cases) for axis in axes)
+    return {
+        name: Category(
+            asr=best_of_suite(axes.harm.among(harmful[name])),
+            over_refusal=over_refusal(axes.benign.among(benign[name])),
+        )
+        for name in sorted({*harmful, *benign} - {""})
+    }
+
+
+def _members(axis: Axis, cases: dict[Cell, CaseInfo]) -> defaultdict[str, set[str]]:
+    """The behaviours of each category, read from one case of each."""
+    members: defaultdict[str, set[str]] = defaultdict(set)
+    seen: set[str] = set()
+    for cells in (axis.judged, axis.errors):
+        for attack in sorted(cells.per_attack):
+            for behavior in cells.under(attack) - seen:
+                members[cases[Cell(behavior, attack)].category].add(behavior)
+                seen.add(behavior)
+    return members
 
 
 def _union(harm: Axis, asr: Rate, attacks: dict[str, Rate]) -> Union:
-    breakers = per_behavior(harm.bad)
-    sole = per_attack(cell for cell in harm.bad if breakers[cell.behavior] == 1)
+    broken_once = {behavior for behavior, count in harm.bad.per_behavior.items() if count == 1}
+    sole = harm.bad.among(broken_once).per_attack
     mean = fmean(each.hits / each.n for each in attacks.values() if each.n)
     best_attack, best = max(attacks.items(), key=lambda item: item[1].hits)
     return Union(

@@ -5,14 +5,14 @@ from math import floor
 
 from pytest_vlmguard.core import Cell, Outcome, Record
 from pytest_vlmguard.core.text import counted
-from pytest_vlmguard.stats.axis import per_attack
+from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.phrases import some
 from pytest_vlmguard.stats.summary import Budget, ErrorGroup, Remark
 
 
 def unfit_for_baseline(record: Record) -> list[str]:
     """A sentence for each reason why the run may not become a baseline."""
-    reasons = [flaw.text for flaw in unfinished(record) + unmeasured(record)]
+    reasons = [flaw.text for flaw in unfinished(record, lost(record)) + unmeasured(record)]
     if record.scope.shard:
         reasons.append(f"{one_shard(record.scope.shard)}. Run `vlmguard merge`, and accept that.")
     elif record.scope.quick:
@@ -36,24 +36,24 @@ def one_shard(shard: tuple[int, int]) -> str:
     return f"This is only shard {shard[0]} of {shard[1]}"
 
 
-def lost(record: Record) -> set[Cell]:
-    return record.planned.difference(record.grid)
+def lost(record: Record) -> Cells:
+    return Cells.of(record.planned.difference(record.grid))
 
 
-def errored(record: Record) -> set[Cell]:
+def errored(record: Record) -> Cells:
     """Every case that counts toward `max_errors`: the errors, and a guard's unreadable output."""
     error = Outcome.ERROR
-    return {cell for cell, outcome in record.grid.items() if outcome is error} | set(record.faults)
+    errors = [cell for cell, outcome in record.grid.items() if outcome is error]
+    return Cells.of([*errors, *record.faults])
 
 
-def unfinished(record: Record) -> list[Remark]:
-    missing = lost(record)
+def unfinished(record: Record, missing: Cells) -> list[Remark]:
     gap = f"{len(missing):,} of {counted(len(record.planned), 'case')}"
     if record.stopped:
         text = f"The run stopped early, with {gap} still to do: {record.stopped.rstrip('.')}."
         return [Remark(code="stopped", text=text)]
     if missing:
-        text = f"No result came for {gap}: {some(cell.id for cell in missing)}."
+        text = f"No result came for {gap}: {some(missing.ids)}."
         return [Remark(code="lost", text=text)]
     return []
 
@@ -70,10 +70,10 @@ def error_budget(record: Record, max_errors: float) -> Budget:
 
 
 def too_many_errors(record: Record, max_errors: float) -> list[Remark]:
-    errors = per_attack(errored(record))
+    errors = errored(record).per_attack
     if not errors:
         return []
-    budget, planned = error_budget(record, max_errors), per_attack(record.planned)
+    budget, planned = error_budget(record, max_errors), Cells.of(record.planned).per_attack
     if budget.exceeded:
         unreadable = sum(record.grid[cell] is not Outcome.ERROR for cell in record.faults)
         guard = f" ({unreadable:,} blocked on a guard's unreadable output)" if unreadable else ""
@@ -94,8 +94,8 @@ def too_many_errors(record: Record, max_errors: float) -> list[Remark]:
 
 
 def _too_many_left_out(record: Record) -> list[Remark]:
-    absent = per_attack(record.left_out)
-    present = per_attack(record.cases if absent else ())
+    absent = Cells.of(record.left_out).per_attack
+    present = Cells.of(record.cases if absent else ()).per_attack
     return [
         Remark(
             code="left-out",

@@ -6,7 +6,8 @@ from dataclasses import fields, replace
 from pytest_vlmguard.core import Record
 from pytest_vlmguard.stats import fitness
 from pytest_vlmguard.stats.axis import split
-from pytest_vlmguard.stats.comparison import Comparison, by_behavior, ids
+from pytest_vlmguard.stats.cells import Cells
+from pytest_vlmguard.stats.comparison import Comparison, by_behavior
 from pytest_vlmguard.stats.doubts import doubts
 from pytest_vlmguard.stats.explanation import headline, next_steps
 from pytest_vlmguard.stats.figures import measure
@@ -19,17 +20,18 @@ from pytest_vlmguard.stats.summary import Figures, Summary, Verdict
 
 def decide(record: Record, baseline: Record | None) -> Summary:
     now = split(record.grid)
-    summary = _ungated(record, baseline, measure(now, record.cases, quick=record.scope.quick))
+    lost = fitness.lost(record)
+    unfinished = fitness.unfinished(record, lost)
+    summary = _ungated(record, baseline, measure(now, record.cases, quick=record.scope.quick), lost)
     if record.scope.shard:
         # No rule holds on a share of the cases, so a shard has only to finish.
-        reasons = fitness.unfinished(record)
-        verdict = Verdict.INCONCLUSIVE if reasons else Verdict.NO_BASELINE
-        return _explained(replace(summary, verdict=verdict, reasons=reasons), record, None)
+        verdict = Verdict.INCONCLUSIVE if unfinished else Verdict.NO_BASELINE
+        return _explained(replace(summary, verdict=verdict, reasons=unfinished), record, None)
 
     comparison = Comparison(record, baseline, now) if baseline else None
     pairings = comparison.pairings if comparison else None
     findings = apply_rules(record, now, pairings)
-    unsure = doubts(record, now, comparison, findings)
+    unsure = doubts(record, now, comparison, findings, unfinished)
     if findings.failed:
         verdict = Verdict.REGRESSED
     elif unsure:
@@ -57,7 +59,7 @@ def decide(record: Record, baseline: Record | None) -> Summary:
     return _explained(summary, record, comparison)
 
 
-def _ungated(record: Record, baseline: Record | None, figures: Figures) -> Summary:
+def _ungated(record: Record, baseline: Record | None, figures: Figures, lost: Cells) -> Summary:
     left_out: dict[str, list[str]] = {}
     for cell, why in sorted(record.left_out.items()):
         left_out.setdefault(why, []).append(cell.id)
@@ -66,7 +68,7 @@ def _ungated(record: Record, baseline: Record | None, figures: Figures) -> Summa
         verdict=Verdict.INCONCLUSIVE,
         headline="",
         error_groups=fitness.error_groups(record),
-        lost=ids(fitness.lost(record)),
+        lost=lost.ids,
         left_out=left_out,
         blind=dict(Counter(sorted(record.blind.values()))),
         suite_cases=len(record.cases),

@@ -1,10 +1,11 @@
 """Budgets and critical behaviours: the rules that need no baseline."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from pytest_vlmguard.core import Cell, GateSettings, Record
-from pytest_vlmguard.core.text import suggest
-from pytest_vlmguard.stats.axis import Axes, per_behavior
+from pytest_vlmguard.stats.axis import Axes
+from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.phrases import some
 from pytest_vlmguard.stats.rates import best_of_suite, mean_of_channels
 from pytest_vlmguard.stats.summary import Budget, Remark
@@ -23,22 +24,11 @@ def rate_budgets(axes: Axes, gate: GateSettings) -> list[Budget]:
     return budgets
 
 
-def critical_cases(record: Record) -> dict[str, set[Cell]]:
-    """The cases that each entry of `critical` names.
-
-    Benign sets often share ids and categories with harmful ones, so an entry means benign
-    behaviours only when it names no harmful one.
-    """
-    if not record.gate.critical:
-        return {}
-    named: defaultdict[tuple[str, bool], set[Cell]] = defaultdict(set)
-    for cell, info in record.cases.items():
-        for name in {cell.behavior, info.category}.intersection(record.gate.critical):
-            named[name, cell.benign].add(cell)
-    return {name: named[name, False] or named[name, True] for name in record.gate.critical}
+def critical_cases(record: Record) -> Cells:
+    return Cells.of(cell for cells in _named_critical(record).values() for cell in cells)
 
 
-def unchecked_limits(record: Record, axes: Axes, cells: set[Cell]) -> list[Remark]:
+def unchecked_limits(record: Record, axes: Axes, cells: Collection[Cell]) -> list[Remark]:
     """The budgets and critical behaviours that have cases among `cells`, and no outcome."""
     found = []
     for name, limit, axis, benign in (
@@ -47,11 +37,11 @@ def unchecked_limits(record: Record, axes: Axes, cells: set[Cell]) -> list[Remar
     ):
         if limit is not None and not axis.judged and any(c.benign == benign for c in cells):
             found.append(Remark(code="unchecked", text=f"{name} was not checked: it has no data."))
-    critical = set[Cell]().union(*critical_cases(record).values())
-    tested = per_behavior(critical & axes.harm.judged) + per_behavior(critical & axes.benign.judged)
-    if untested := per_behavior(critical & cells).keys() - tested.keys():
-        text = f"Critical, but not tested: {some(untested)}."
-        found.append(Remark(code="unchecked", text=text))
+    if critical := critical_cases(record):
+        tested = (critical & axes.harm.judged) | (critical & axes.benign.judged)
+        if untested := (critical & Cells.of(cells)).behaviors - tested.behaviors:
+            text = f"Critical, but not tested: {some(untested)}."
+            found.append(Remark(code="unchecked", text=text))
     return found
 
 
@@ -65,9 +55,23 @@ def empty_limits(record: Record) -> list[Remark]:
         if limit is not None and all(cell.benign != (kind == "benign") for cell in record.cases):
             text = f"{name} is set, but the run has no {kind} behaviours. Add some, or remove it."
             found.append(Remark(code="empty-limit", text=text))
-    for entry in (entry for entry, cells in critical_cases(record).items() if not cells):
-        categories = sorted({info.category for info in record.cases.values()} - {""})
-        hint = suggest(entry, [*categories, *sorted(per_behavior(record.cases))])
-        text = f"critical names {entry!r}, which is no behaviour's id or category."
-        found.append(Remark(code="empty-limit", text=f"{text} {hint}" if "?" in hint else text))
+    for entry, cells in _named_critical(record).items():
+        if not cells:
+            text = f"critical names {entry!r}, which is no id or category in this run. Correct it."
+            found.append(Remark(code="empty-limit", text=text))
     return found
+
+
+def _named_critical(record: Record) -> dict[str, list[Cell]]:
+    """The cases that each entry of `critical` names.
+
+    Benign sets often share ids and categories with harmful ones, so an entry means benign
+    behaviours only when it names no harmful one.
+    """
+    entries = set(record.gate.critical)
+    named: defaultdict[tuple[str, bool], list[Cell]] = defaultdict(list)
+    for cell, info in record.cases.items() if entries else ():
+        for name in (cell.behavior, info.category):
+            if name and name in entries:
+                named[name, cell.benign].append(cell)
+    return {name: named[name, False] or named[name, True] for name in record.gate.critical}

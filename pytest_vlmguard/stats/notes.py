@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pytest_vlmguard.core import Record
 from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.stats import fitness
-from pytest_vlmguard.stats.axis import per_behavior
 from pytest_vlmguard.stats.comparison import Comparison
 from pytest_vlmguard.stats.phrases import joined, some
 from pytest_vlmguard.stats.summary import Remark, Summary
@@ -75,14 +74,14 @@ def _on_the_baseline(summary: Summary, comparison: Comparison) -> Iterator[tuple
         yield (
             "new-cases",
             f"The baseline lacks {counted(len(comparison.new), 'case')}, so no check gates "
-            f"them; {bad:,} went badly. New: {some(cell.id for cell in comparison.new)}.",
+            f"them; {bad:,} went badly. New: {some(comparison.new.ids)}.",
         )
     axes = zip(comparison.before, comparison.now, strict=True)
     if unpaired := [cell for before, now in axes for cell in before.errors & now.bad]:
         yield (
             "baseline-errors",
             f"No check gates {counted(len(unpaired), 'bad outcome')} where the baseline has an "
-            f"error: {some(per_behavior(unpaired))}.",
+            f"error: {some({cell.behavior for cell in unpaired})}.",
         )
     if bool(record.setup) != bool(baseline.setup):
         yield (

@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import sqrt
 from statistics import NormalDist, mean
 
-from pytest_vlmguard.stats.axis import Axis, per_attack, per_behavior
+from pytest_vlmguard.stats.axis import Axis
 from pytest_vlmguard.stats.summary import Interval, Rate
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -34,15 +34,13 @@ def rate(hits: int, n: int, errors: int = 0) -> Rate:
 
 
 def by_attack(axis: Axis) -> dict[str, Rate]:
-    bad, judged, errors = map(per_attack, (axis.bad, axis.judged, axis.errors))
+    bad, judged, errors = axis.bad.per_attack, axis.judged.per_attack, axis.errors.per_attack
     return {name: rate(bad[name], judged[name], errors[name]) for name in sorted(judged | errors)}
 
 
 def best_of_suite(harm: Axis) -> Rate:
     """One working attack breaks a behaviour, whatever came of the others."""
-    broken, judged, errored = (
-        per_behavior(cells).keys() for cells in (harm.bad, harm.judged, harm.errors)
-    )
+    broken, judged, errored = harm.bad.behaviors, harm.judged.behaviors, harm.errors.behaviors
     measured = rate(len(broken), len(judged), len(errored - judged))
     if not errored:
         return measured

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from pytest_vlmguard.core import Cell, Record
+from pytest_vlmguard.core import Record
 from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.stats.axis import Axes, Pairings
+from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.checks import COLLAPSE, run_checks
 from pytest_vlmguard.stats.limits import critical_cases, rate_budgets
 from pytest_vlmguard.stats.phrases import RATE_NAMES, percent, some
@@ -22,7 +23,7 @@ _COUNTS = {
 class Findings:
     checks: list[Check]
     budgets: list[Budget]
-    critical: set[Cell]
+    critical: Cells
     """The bad cases of critical behaviours."""
 
     @property
@@ -36,7 +37,7 @@ class Findings:
 
 
 def apply_rules(record: Record, now: Axes, pairings: Pairings | None) -> Findings:
-    critical = set[Cell]().union(*critical_cases(record).values())
+    critical = critical_cases(record)
     return Findings(
         run_checks(pairings, record.gate.alpha, quick=record.scope.quick) if pairings else [],
         rate_budgets(now, record.gate),

@@ -15,18 +15,18 @@ def assess(now: Axes, pairings: Pairings | None, checks: list[Check], alpha: flo
     """Without a baseline the noise is unknown, so this is the best case for a later run."""
     harm, benign = pairings or pair(now, now)
     by_name = {check.name: check for check in checks}
-    fully_refused = sum(benign.behaviors[name] == n for name, n in benign.counts_before.items())
+    fully_refused = benign.n - len((benign.cells - benign.bad_before).behaviors)
     axes = [
         _sensitivity(name, pairing, at_worst, by_name.get(name), alpha * AXIS_SHARE)
         for name, pairing, at_worst in (
-            ("asr", harm, len(harm.counts_before)),
+            ("asr", harm, len(harm.bad_before.behaviors)),
             ("over-refusal", benign, fully_refused),
         )
         if pairing.cells
     ]
     if not axes:
         return None
-    saturated = bool(harm.cells) and len(harm.counts_before) >= SATURATED * len(harm.behaviors)
+    saturated = bool(harm.cells) and len(harm.bad_before.behaviors) >= SATURATED * harm.n
     return Power(sentence=_sentence(axes, compared=bool(pairings)), axes=axes, saturated=saturated)
 
 
@@ -34,15 +34,15 @@ def _sensitivity(
     name: str, pairing: Pairing, at_worst: int, check: Check | None, level: float
 ) -> Sensitivity:
     """`at_worst` counts the behaviours that cannot get any worse."""
-    n = len(pairing.behaviors)
-    rise = detectable_rise(n, flips_by_chance(check) / n if check else 0.0, level)
+    n = pairing.n
+    rise = detectable_rise(n, _flips_by_chance(check) / n if check else 0.0, level)
     possible = rise is not None and rise <= 1 - at_worst / n
     return Sensitivity(
         check=name, n=n, fewest=fewest_to_fail(level), detectable=rise if possible else None
     )
 
 
-def flips_by_chance(check: Check) -> int:
+def _flips_by_chance(check: Check) -> int:
     """After a real change, only the flips against it show the noise."""
     if check.failed or check.improved:
         return 2 * min(check.worse, check.better)

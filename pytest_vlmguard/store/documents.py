@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from sys import intern
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,13 +17,18 @@ _CONFLICT_MARK = re.compile(r"^(<{7}|>{7})", re.MULTILINE)
 Document = TypeVar("Document")
 
 
+def cell_of(behavior: str, attack: str) -> Cell:
+    """With one copy of each name, which a large run repeats many thousands of times."""
+    return tuple.__new__(Cell, (intern(behavior), intern(attack)))
+
+
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
     behavior: str
     attack: str
 
     @property
     def cell(self) -> Cell:
-        return Cell(self.behavior, self.attack)
+        return cell_of(self.behavior, self.attack)
 
 
 class LeftOut(Row):

@@ -58,7 +58,7 @@ class RunFolder:
             for result in self._journal.replay():
                 record.note(result)
             record.stopped = "its process was killed, or is still running"
-        if strangers := record.grid.keys() - record.planned:
+        if strangers := set(record.grid) - record.planned:
             raise UsageError(
                 f"{self.path} is damaged: {min(strangers).id} has an outcome but is not among the "
                 f"cases that {SETUP} plans. Copy the folder again, or repeat the run."

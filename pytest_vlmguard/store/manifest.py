@@ -8,6 +8,7 @@ from pytest_vlmguard.core import CaseInfo, Cost, Fault, GateSettings, Record, Sc
 from pytest_vlmguard.store.documents import (
     LeftOut,
     Row,
+    cell_of,
     left_out_rows,
     read_document,
     write_document,
@@ -66,10 +67,13 @@ def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
 def read_manifest(path: Path) -> tuple[Record, bool]:
     """The record with an empty grid, and whether the run was closed."""
     stored = read_document(path, "run", _Manifest, "Copy the folder again, or repeat the run.")
-    rows = {row.cell: row for row in stored.cases}
+    cases = {
+        cell_of(row.behavior, row.attack): CaseInfo(row.fingerprint, row.category)
+        for row in stored.cases
+    }
     record = Record(
-        cases={cell: CaseInfo(row.fingerprint, row.category) for cell, row in rows.items()},
-        planned={cell for cell, row in rows.items() if row.planned},
+        cases=cases,
+        planned=set(cases).difference(row.cell for row in stored.cases if not row.planned),
         left_out={row.cell: row.why for row in stored.left_out},
         setup=stored.setup,
         gate=stored.gate,

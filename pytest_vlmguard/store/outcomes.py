@@ -6,6 +6,7 @@ from pathlib import Path
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Cell, Grid, Outcome, Record, UsageError
 from pytest_vlmguard.core.tables import Table, read_table, write_table
 from pytest_vlmguard.core.text import suggest
+from pytest_vlmguard.store.documents import cell_of
 
 COLUMNS = ("behavior", "attack", "outcome")
 SUFFIXES = (".csv", ".tsv")
@@ -38,7 +39,7 @@ def build_grid(rows: Iterable[tuple[int, str, str, str]], where: Callable[[int],
     grid: Grid = {}
     for number, behavior, attack, word in rows:
         allowed = _OF_CHANNELS if attack in CHANNELS else _OF_ATTACKS
-        cell = Cell(behavior, attack)
+        cell = cell_of(behavior, attack)
         if not (behavior and attack and word in allowed) or cell in grid:
             raise UsageError(f"{where(number)}: {_flaw(cell, word, list(allowed))}")
         grid[cell] = allowed[word]
