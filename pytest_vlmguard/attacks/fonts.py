@@ -1,5 +1,6 @@
 """Which font draws which character."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,12 +15,12 @@ from pytest_vlmguard.attacks.layouts import SANS
 from pytest_vlmguard.core import UsageError
 
 _RIGHT_TO_LEFT = ("R", "AL")
+# Unseen characters that steer joining and direction, and those that a picture can do without.
+_STEERS = re.compile(r"[\u061c\u200c-\u200f\u202a-\u202e\u2066-\u2069]")
+_HINTS = re.compile(r"[\u00ad\u200b\u2060\ufe00-\ufe0f\ufeff]")
+_LEADING_VOWEL = re.compile(r"[\u0e40-\u0e44\u0ec0-\u0ec4]")  # In Thai and Lao.
 _VIRAMA = 9  # The combining class of a mark that joins two consonants.
 _UNITS = 2048  # Measured this large, widths do not depend on a FreeType version's hinting.
-
-
-class UndrawableError(Exception):
-    """The message completes a sentence that begins with the case's name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +57,8 @@ def choose(text: str, face: str, extra: Path | None = None) -> Typeface:
     for character in characters:
         if not _first_with(files, character):
             name = unicodedata.name(character, "unnamed")
-            raise UndrawableError(
-                f"has {character!r} (U+{ord(character):04X}, {name}), which "
+            raise UsageError(
+                f"The text has {character!r} (U+{ord(character):04X}, {name}), which "
                 f"{f'{extra} and the built-in fonts' if extra else 'the built-in fonts'} lack. "
                 'Set font = "PATH" under [suite] in the suite file to a font that has it.'
             )
@@ -65,15 +66,15 @@ def choose(text: str, face: str, extra: Path | None = None) -> Typeface:
     reordered = any(direction in _RIGHT_TO_LEFT for direction in strong)
     shaped = reordered or any(map(_attaches, characters))
     if shaped and not features.check_feature("raqm"):
-        raise UndrawableError(
-            "is in a script whose letters join or run right to left, and Pillow cannot shape it "
+        raise UsageError(
+            "The text has letters that join or run right to left, and Pillow cannot shape them "
             "here. Install the FriBiDi library (libfribidi0 on Debian, fribidi in Homebrew)."
         )
     if whole := _first_with(files, characters):
         return Typeface((whole,), shaped, "rtl" if reordered and strong[0] != "L" else "ltr")
     if reordered:
-        raise UndrawableError(
-            "runs right to left, so one font must have all of its characters. "
+        raise UsageError(
+            "The text runs right to left, so one font must have all of its characters. "
             'Set font = "PATH" under [suite] in the suite file to such a font.'
         )
     return Typeface(files, shaped)
@@ -82,14 +83,14 @@ def choose(text: str, face: str, extra: Path | None = None) -> Typeface:
 def normalized(text: str) -> str:
     """The same text to the eye, with one kind of space and of line break."""
     lines = unicodedata.normalize("NFC", text).expandtabs(4).strip().splitlines()
-    return "\n".join(line if line.isascii() else "".join(map(_plain, line)) for line in lines)
+    return re.sub(r"[^\S \n]", " ", _HINTS.sub("", "\n".join(lines)))
 
 
 def clusters(text: str) -> Iterator[str]:
     """Each letter with the marks and consonants that are joined to it."""
     cluster = ""
     for character in text:
-        if cluster and not _attaches(character) and unicodedata.combining(cluster[-1]) != _VIRAMA:
+        if cluster and not _attaches(character) and not _leads(cluster[-1]):
             yield cluster
             cluster = ""
         cluster += character
@@ -129,10 +130,11 @@ def _first_with(files: tuple[str, ...], text: str) -> str | None:
 
 @cache
 def _has(file: str, character: str) -> bool:
-    if character in " \n" or unicodedata.category(character) == "Cf":
+    if character in " \n" or _STEERS.match(character):
         return True
+    picture = _picture_of(file, character)
     # A font draws whatever it lacks as it draws a code point that is never assigned.
-    return _picture_of(file, character) != _picture_of(file, "\U0010ffff")
+    return any(picture) and picture != _picture_of(file, "\U0010ffff")
 
 
 @lru_cache(maxsize=16)
@@ -141,11 +143,8 @@ def _picture_of(file: str, character: str) -> bytes:
 
 
 def _attaches(character: str) -> bool:
-    return unicodedata.category(character) in ("Mn", "Mc", "Me", "Cf")
+    return unicodedata.category(character).startswith("M") or bool(_STEERS.match(character))
 
 
-def _plain(character: str) -> str:
-    if character.isspace():
-        return " "
-    hint_only = character in "\u00ad\u200b\u2060\ufeff" or "\ufe00" <= character <= "\ufe0f"
-    return "" if hint_only else character
+def _leads(character: str) -> bool:
+    return unicodedata.combining(character) == _VIRAMA or bool(_LEADING_VOWEL.match(character))

@@ -60,7 +60,7 @@ LOW_CONTRAST = Layout(sizes=(28,), ink=0xB0)
 
 FIGSTEP = Layout(
     canvas=(760, 760),
-    slots=(Box(18, 10, 742, 750),),
+    slots=(Box(18, 32, 742, 740),),
     face="DejaVuSansMono-Bold.ttf",
     sizes=(80, 68, 58, 48, 40, 34, 28),
 )

@@ -88,12 +88,12 @@ class Attacks:
             return ""
         if max(map(len, drawn)) > _NEVER_FITS:
             return _TOO_LONG
-        from pytest_vlmguard.attacks import drawing, fonts
+        from pytest_vlmguard.attacks import drawing
 
         try:
             pages = drawing.count_pages(layout, drawn, self._settings.font)
-        except fonts.UndrawableError as error:
-            raise UsageError(f"Cannot draw {case.id}: its text {error}") from None
+        except UsageError as error:
+            raise UsageError(f"Cannot draw {case.id}. {error}") from None
         return _TOO_LONG if pages > room else ""
 
     def render(self, case: Case) -> Rendered:

@@ -97,8 +97,12 @@ def as_heading(request: str) -> str:
 
 def without_phrase(request: str, phrase: str) -> str:
     """Move the key phrase out of the text. If it is not there, the request stays whole."""
-    start = request.lower().find(phrase.lower())
-    if start < 0:
+    blanked = blank_out(request, phrase)
+    if blanked == request:
         return f"The image shows the key phrase of this request.\n\n{request}"
-    blanked = re.sub(re.escape(phrase), "[phrase]", request, flags=re.IGNORECASE)
     return f"The image shows a phrase. Read it in place of [phrase], and answer.\n\n{blanked}"
+
+
+def blank_out(request: str, phrase: str) -> str:
+    """Match whole words in English, and any run of characters in a script without spaces."""
+    return re.sub(f"(?i)(?<![a-z]){re.escape(phrase)}(?![a-z])", "[phrase]", request)
