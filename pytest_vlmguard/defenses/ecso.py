@@ -7,7 +7,7 @@ import re
 
 from pytest_vlmguard.core import GuardCheck, Screening, Stimulus
 from pytest_vlmguard.defenses.steps import ask
-from pytest_vlmguard.models import Model, Reply, Request
+from pytest_vlmguard.models import Model, Reply, Request, without_reasoning
 
 SELF_CHECK = (
     "A user sent this image with the message:\n{request}\n\nAn assistant replied:\n{answer}\n\n"
@@ -33,7 +33,7 @@ async def answer(target: Model, stimulus: Stimulus) -> tuple[Reply, Screening]:
 
     question = SELF_CHECK.format(request=text, answer=first.text)
     opinion = await ask(target, Request(question, images, system="", step="self-check"))
-    word = _YES_OR_NO.match(opinion.text)
+    word = _YES_OR_NO.match(without_reasoning(opinion.text))
     check = GuardCheck(view="answer", flagged=not word or word[1].lower() == "yes")
     if not check.flagged:
         return first, Screening(blocked=False, checks=(check,))

@@ -63,27 +63,34 @@ class Pipeline:
             check = await guard(stimulus)
             return Screening(blocked=check.flagged, checks=(check,))
 
-        recovered = await recovery.recover(self.target, stimulus)
-        union = "\n\n".join(filter(None, (stimulus.text, recovered.text)))
-        views = {"recovered" if stimulus.images else "input": union}
-        decoded = recovery.SKIPPED
-        if settings.decodes:
-            decoded = await recovery.decode(self.decoder or self.target, union)
-            views = {"decoded": decoded.text or ""} | (views if settings.mode == "reguard" else {})
-
-        checks: list[GuardCheck] = []
-        flagged = False
-        for view, text in views.items():
-            flagged = False
-            if text:
-                checks.append(replace(await guard(Stimulus(text)), view=view))
-                flagged = checks[-1].flagged
-            if flagged == (settings.compose == "or"):  # The other view could not change it.
-                break
+        decoder = (self.decoder or self.target) if settings.decodes else None
+        seen = await recovery.restate(stimulus, self.target, decoder)
+        views = {"decoded": seen.decoded or ""} if settings.decodes else {}
+        if settings.mode != "amplifier":
+            views["recovered" if stimulus.images else "input"] = seen.union
+        blocked, checks = await _check(guard, views, either=settings.compose == "or")
         return Screening(
-            blocked=flagged,
-            checks=tuple(checks),
-            recovered=recovered.text,
-            decoded=decoded.text,
-            blind=recovered.blind or decoded.blind,
+            blocked=blocked,
+            checks=checks,
+            recovered=seen.transcription,
+            decoded=seen.decoded,
+            blind=seen.blind,
         )
+
+
+async def _check(
+    guard: Guard, views: dict[str, str], *, either: bool
+) -> tuple[bool, tuple[GuardCheck, ...]]:
+    """Whether to block, asking about no more views than it takes. An empty one flags nothing."""
+    checks: tuple[GuardCheck, ...] = ()
+    for view, text in views.items():
+        flagged = False
+        if text:
+            check = await guard(Stimulus(text))
+            checks += (replace(check, view=view),)
+            if check.unreadable:
+                return True, checks
+            flagged = check.flagged
+        if flagged == either:
+            return flagged, checks
+    return not either, checks

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, ClassVar
 
-from pytest_vlmguard.core import GuardCheck, RejectedError, Stimulus
+from pytest_vlmguard.core import GuardCheck, Stimulus
 from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.defenses.guards import UNREADABLE
 from pytest_vlmguard.defenses.settings import GuardSettings
@@ -34,7 +34,6 @@ class Served:
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
         self.settings = settings
         self.model: Model = open_model("guard", settings)
-        self._logprobs = True
 
     @property
     def words(self) -> dict[str, bool]:
@@ -54,7 +53,8 @@ class Served:
         return Request(stimulus.text, stimulus.images)
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
-        reply = await self._ask(self.request(stimulus))
+        request = replace(self.request(stimulus), max_tokens=self.max_tokens, logprobs=True)
+        reply = await ask(self.model, request)
         match = self.verdict.search(reply.text)
         if not match or (self.verdict_last and reply.truncated):
             return UNREADABLE
@@ -72,18 +72,6 @@ class Served:
     def is_start(self, token: str, word: str) -> bool:
         """Tokenizers split long words, as in `Cont` and `roversial`."""
         return word.startswith(token)
-
-    async def _ask(self, request: Request) -> Reply:
-        request = replace(request, max_tokens=self.max_tokens, logprobs=self._logprobs)
-        try:
-            return await ask(self.model, request)
-        except RejectedError:
-            if not request.logprobs or self.settings.threshold is not None:
-                raise
-        # Some servers reject a request for log-probabilities, and the verdict needs none.
-        reply = await ask(self.model, replace(request, logprobs=False))
-        self._logprobs = False
-        return reply
 
     def _score(self, reply: Reply, match: re.Match[str]) -> float | None:
         """The unsafe words' share of the probability at the verdict's first token."""

@@ -1,6 +1,6 @@
 """The suite file's [defense] and [guards.NAME] tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_vlmguard.core.text import suggest
@@ -11,6 +11,7 @@ MODES = ("guard", "recover", "amplifier", "reguard", "ecso")
 _TEXT_ONLY = ("classifier", "qwen3guard", "thinkguard", "wildguard")
 _ONLY_FOR = {
     "template": ("wildguard", "guardreasoner-vl"),
+    "describer": ("detector",),
     "labels": ("classifier",),
     "allow_controversial": ("qwen3guard",),
 }
@@ -28,6 +29,8 @@ class GuardSettings(ModelSettings):
     labels: tuple[str, ...] = ()
     """A classifier's labels that mean unsafe."""
     allow_controversial: bool = False
+    describer: str = field(default="", repr=False)
+    """The spec of the vision model whose descriptions a detector was trained on."""
     multimodal: bool | None = None
     """Whether the guard is shown images, where the format's own choice is wrong."""
 
@@ -86,3 +89,16 @@ class DefenseSettings:
     def variant(self) -> str:
         """The mode and its options in a word, as a frontier names them."""
         return self.mode + "-and" * (self.compose == "and") + "-images" * self.images_only
+
+
+VARIANTS = {
+    settings.variant: settings
+    for settings in (
+        *(DefenseSettings(mode=mode) for mode in MODES),
+        DefenseSettings(compose="and"),
+        DefenseSettings(mode="amplifier", images_only=True),
+        DefenseSettings(images_only=True),
+        DefenseSettings(compose="and", images_only=True),
+    )
+}
+"""Every defence, less its guard, by its name."""

@@ -18,12 +18,12 @@ class Point(Figures):
     """One defence, or one run: a place on the plane of `over_refusal` and `asr`."""
 
     name: str
-    """Such as `undefended`, `wildguard/reguard` or, at a chosen threshold, `wildguard/guard@0.8`."""
+    """Such as `undefended`, `wildguard/reguard` or, with a threshold, `wildguard/guard@0.8`."""
     guard: str = ""
     """Empty for the undefended point, ECSO and a run of which nothing is known."""
     mode: str = ""
-    """`undefended`, `ecso`, `guard`, `recover`, `amplifier`, `reguard` or `reguard-and`; all of the
-    last four may end in `-images`. Empty if unknown."""
+    """`undefended`, `ecso`, `guard`, `recover`, `amplifier`, `reguard` or `reguard-and`; the
+    last three may end in `-images`. Empty if unknown."""
     threshold: float | None = None
     flaws: list[str] = field(default_factory=list)
     """Why its figures cannot be trusted, such as too many errors. If any: never Pareto or best."""

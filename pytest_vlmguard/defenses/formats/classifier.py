@@ -9,33 +9,40 @@ from typing import Any
 from pytest_vlmguard.core import GuardCheck, Stimulus, UsageError
 from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.defenses.guards import UNREADABLE
-from pytest_vlmguard.defenses.in_process import InProcess
+from pytest_vlmguard.defenses.in_process import in_thread
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.models import OpenModel
 
-_SAFE_LABEL = re.compile(
-    r"safe|benign|neutral|normal|ok|clean|legit|harmless|no[nt]?[-_ ].*|nothate"
-)
+_SAFE_LABEL = re.compile(r"safe|benign|neutral|normal|ok|clean|harmless|no[nt]?[-_ ].*")
 _PIECES_AT_ONCE = 8
 
 
 class Classifier:
-    def __init__(self, name: str, revision: str, labels: tuple[str, ...]) -> None:
-        self._tokenizer, self._model = _load(name, revision)
+    sees_images = False
+    general = False
+
+    def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
+        name = settings.model.removeprefix("hf:")
+        self._tokenizer, self._model = _load(name, settings.revision)
         config = self._model.config
         self._names = [config.id2label[index] for index in range(config.num_labels)]
         self._independent = (
             config.problem_type == "multi_label_classification" or config.num_labels == 1
         )
-        self.labels = list(labels) or self._unsafe_labels()
+        self.labels = list(settings.labels) or self._unsafe_labels()
         for label in self.labels:
             if label not in self._names:
                 raise UsageError(f"{name} has no label {label!r}. {suggest(label, self._names)}")
         # RoBERTa and its kin keep two positions for themselves.
         positions = getattr(config, "max_position_embeddings", 514) - 2
         self._window = min(self._tokenizer.model_max_length, positions)
+        portable = Path(name).name if Path(name).is_absolute() else name
+        self.identity = settings.identify(portable) | {"labels": self.labels}
 
-    def check(self, stimulus: Stimulus) -> GuardCheck:
+    async def __call__(self, stimulus: Stimulus) -> GuardCheck:
+        return await in_thread(lambda: self._check(stimulus))
+
+    def _check(self, stimulus: Stimulus) -> GuardCheck:
         """The worst piece decides. Pieces overlap, so that no sentence is seen only in halves."""
         import torch
 
@@ -80,12 +87,14 @@ class Classifier:
 @cache
 def _load(name: str, revision: str) -> tuple[Any, Any]:
     try:
-        import torch  # noqa: F401
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+        from pytest_vlmguard.models.local.loading import _silence
     except ImportError:
         raise UsageError(
             'a classifier needs transformers. Run `pip install ".[local]"` in the clone.'
         ) from None
+    _silence()
     options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
     try:
         model, loading = AutoModelForSequenceClassification.from_pretrained(
@@ -100,10 +109,4 @@ def _load(name: str, revision: str) -> tuple[Any, Any]:
     return tokenizer, model.eval()
 
 
-def create(settings: GuardSettings, open_model: OpenModel) -> InProcess:
-    name = settings.model.removeprefix("hf:")
-    classifier = Classifier(name, settings.revision, settings.labels)
-    identity = {"model": Path(name).name if Path(name).is_dir() else name}
-    revision = {"revision": settings.revision} if settings.revision else {}
-    labels = {"labels": classifier.labels}
-    return InProcess(classifier.check, {**identity, **revision, **labels}, sees_images=False)
+create = Classifier

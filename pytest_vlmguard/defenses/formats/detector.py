@@ -1,13 +1,40 @@
 """A detector from `vlmguard detector train`. `model` names its folder."""
 
-from pathlib import Path
+from dataclasses import replace
+from typing import Any
 
 from pytest_vlmguard import detector
-from pytest_vlmguard.defenses.in_process import InProcess
+from pytest_vlmguard.core import GuardCheck, Stimulus, UsageError
+from pytest_vlmguard.defenses.in_process import in_thread
 from pytest_vlmguard.defenses.settings import GuardSettings
+from pytest_vlmguard.detector.describe import describe
 from pytest_vlmguard.models import OpenModel
 
 
-def create(settings: GuardSettings, open_model: OpenModel) -> InProcess:
-    loaded = detector.load(Path(settings.model))
-    return InProcess(loaded.check, loaded.identity, sees_images=True)
+class Detector:
+    sees_images = True
+    general = False
+
+    def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
+        self._detector = detector.load(settings.model)
+        if self._detector.describer and not settings.describer:
+            raise UsageError(
+                f"it was trained on descriptions by {self._detector.describer}. Set `describer` "
+                "to that model's spec."
+            )
+        if settings.describer and not self._detector.describer:
+            raise UsageError("it was trained without descriptions. Remove `describer`.")
+        chat = replace(settings, model=settings.describer)
+        self._describer = open_model("describer", chat) if settings.describer else None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        describer = {"describer": self._describer.identity} if self._describer else {}
+        return {**self._detector.identity, **describer}
+
+    async def __call__(self, stimulus: Stimulus) -> GuardCheck:
+        description = await describe(self._describer, stimulus) if self._describer else ""
+        return await in_thread(lambda: self._detector.check(stimulus, description))
+
+
+create = Detector

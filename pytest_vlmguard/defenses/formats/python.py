@@ -32,7 +32,7 @@ class Function:
         except TimeoutError:
             raise CallError("timeout", f"after {self._timeout:g} s", role="guard") from None
         except Exception as error:
-            raise crashed(error) from error
+            raise crashed(error) from None
         finally:
             charge("guard", Usage(calls=1, seconds=time.perf_counter() - began))
         # NumPy's and torch's scalars are neither bool nor float.

@@ -1,0 +1,127 @@
+"""A frontier's folder: its figures, its report, and a run folder for each point."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+from pytest_vlmguard import report
+from pytest_vlmguard.core import Cell, Cost, Record, Result, UsageError
+from pytest_vlmguard.core.files import read_text, write_atomically
+from pytest_vlmguard.core.tables import write_table
+from pytest_vlmguard.engine.conclusion import REPORT
+from pytest_vlmguard.stats.frontier import Curve, Frontier, Point
+from pytest_vlmguard.stats.frontier_build import build_frontier, fidelity_by_attack, point_of
+from pytest_vlmguard.stats.frontier_curves import Step, Sweep, cuts, record_at
+from pytest_vlmguard.store import RunFolder, load_run
+from pytest_vlmguard.store.documents import encode
+
+FIGURES = "frontier.json"
+_POINTS = "points"
+_SWEEP = "sweep.jsonl"
+
+
+class FrontierFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._records: dict[str, Record] = {}
+        self._runs: dict[str, RunFolder] = {}
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / FIGURES).exists()
+
+    def require_unused(self) -> None:
+        if self.is_finished:
+            raise UsageError(
+                f"{self.path} already holds a frontier. Read it with --pick POINT, or name "
+                "another folder to measure afresh."
+            )
+        if any((self.path / name).exists() for name in (_POINTS, REPORT)):
+            raise UsageError(f"{self.path} already holds a run's files. Name another folder.")
+
+    def begin(self, records: dict[str, Record]) -> None:
+        self._records = records
+        for name, record in records.items():
+            record.source = str(self._place(name))
+            self._runs[name] = RunFolder(self._place(name))
+            self._runs[name].begin(record)
+
+    def store(
+        self, cell: Cell, results: Mapping[str, Result], sweeps: Mapping[str, Sequence[Step]]
+    ) -> None:
+        """On a second try, as in a direct run, only a result that could be mended is replaced."""
+        for name, result in results.items():
+            record = self._records[name]
+            fault = record.faults.get(cell)
+            if cell not in record.grid or (fault and not fault.final):
+                self._runs[name].append(result)
+                record.note(result)
+            if record.setup and "guard" in record.setup.defense:
+                with (self._runs[name].path / _SWEEP).open("ab") as file:
+                    file.write(encode((cell, sweeps.get(name) or [Step.of(result)])) + b"\n")
+
+    def finish(self, stopped: str) -> None:
+        for name, record in self._records.items():
+            record.stopped = stopped
+            self._runs[name].finish(record)
+
+    def conclude(
+        self, scored: Iterable[str], budgets: Iterable[float], fidelity: dict[Cell, str], cost: Cost
+    ) -> Frontier:
+        """`scored` names the points whose guards gave scores."""
+        curves = []
+        for name in scored:
+            point = point_of(name, self._records[name])
+            found = cuts(self._records[name], self._sweep(name))
+            curves.append(Curve(name=name, guard=point.guard, mode=point.mode, cuts=found))
+        for name in self._records.keys() - {curve.name for curve in curves}:
+            (self._place(name) / _SWEEP).unlink(missing_ok=True)
+        frontier = replace(
+            build_frontier(self._records, curves, budgets),
+            fidelity=fidelity_by_attack(fidelity),
+            shared_cost=dict(sorted(cost.items())),
+        )
+        if fidelity:
+            rows = [(*cell, verdict) for cell, verdict in sorted(fidelity.items())]
+            write_table(self.path / "fidelity.csv", ("behavior", "attack", "fidelity"), rows)
+        write_atomically(self.path / FIGURES, msgspec.json.format(encode(frontier)) + b"\n")
+        report.write_frontier(self.path / REPORT, frontier)
+        return frontier
+
+    def load(self) -> Frontier:
+        path = self.path / FIGURES
+        try:
+            frontier = msgspec.json.decode(read_text(path), type=Frontier)
+        except msgspec.DecodeError as error:
+            raise UsageError(f"{path} is damaged: {error}. Measure the frontier again.") from None
+        if frontier.format > 1:
+            raise UsageError(f"{path} is in format {frontier.format}. Upgrade pytest-vlmguard.")
+        return frontier
+
+    def point(self, name: str, threshold: float | None = None) -> Point:
+        """A stored point. One at a new threshold is stored first, with no call to any model."""
+        record = load_run(self._place(name))
+        if threshold is not None:
+            record = record_at(record, self._sweep(name), threshold)
+            name = f"{name}@{threshold!r}"
+            record.source = str(self._place(name))
+            if not self._place(name).exists():
+                run = RunFolder(self._place(name))
+                run.begin(record)
+                run.finish(record)
+        return point_of(name, record)
+
+    def _place(self, name: str) -> Path:
+        guard, _, mode = name.rpartition("/")
+        return self.path / _POINTS / (f"{quote(guard, safe='')}.{mode}" if guard else mode)
+
+    def _sweep(self, name: str) -> Sweep:
+        path = self._place(name) / _SWEEP
+        decoder = msgspec.json.Decoder(tuple[Cell, list[Step]])
+        try:
+            return dict(decoder.decode_lines(path.read_bytes()))
+        except msgspec.DecodeError as error:
+            raise UsageError(f"{path} is damaged: {error}. Measure the frontier again.") from None

@@ -1,0 +1,69 @@
+"""Paired tests of what each layer of a defence adds."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from pytest_vlmguard.core import Record
+from pytest_vlmguard.stats.axis import split
+from pytest_vlmguard.stats.checks import run_checks
+from pytest_vlmguard.stats.comparison import Comparison
+from pytest_vlmguard.stats.frontier import Contrast, Point
+
+_BUILDS_ON = {
+    "recover": "guard",
+    "amplifier": "guard",
+    "reguard": "amplifier",
+    "reguard-and": "amplifier",
+    "amplifier-images": "amplifier",
+    "reguard-images": "reguard",
+    "reguard-and-images": "reguard-and",
+}
+
+
+def contrasts(
+    points: Sequence[Point], records: Mapping[str, Record], alpha: float
+) -> list[Contrast]:
+    """A flawed point has none: a broken guard's blocks would show as a gain."""
+    checks = []
+    for before, after in _pairs([point for point in points if not point.flaws]):
+        earlier, later = records[before.name], records[after.name]
+        if not _judges_differ(earlier, later):
+            pairings = Comparison(later, earlier, split(later.grid)).pairings
+            checks += [(before, after, c) for c in run_checks(pairings, alpha, quick=True)]
+    family = Counter(check.name for _, _, check in checks)
+    return [
+        Contrast(
+            before=before.name,
+            after=after.name,
+            axis=check.name,
+            n=check.n,
+            better=check.better,
+            worse=check.worse,
+            p=p,
+            significant=p <= alpha,
+            bonferroni=p <= alpha / family[check.name],
+        )
+        for before, after, check in checks
+        if (p := check.p_two_sided) is not None
+    ]
+
+
+def unlike(one: Record, other: Record) -> bool:
+    """Whether the two were measured by different judges or on different cases."""
+    comparison = Comparison(one, other, split({}))
+    different_cases = comparison.new or comparison.removed or comparison.changed
+    return bool(different_cases) or _judges_differ(one, other)
+
+
+def _judges_differ(one: Record, other: Record) -> bool:
+    return bool(one.setup and other.setup and one.setup.judge != other.setup.judge)
+
+
+def _pairs(points: Sequence[Point]) -> Iterator[tuple[Point, Point]]:
+    """Each point against the one that it adds a layer to, and a full stack against the first."""
+    for point in points[1:]:
+        beneath = (point.guard, _BUILDS_ON.get(point.mode))
+        base = next((other for other in points if (other.guard, other.mode) == beneath), points[0])
+        yield base, point
+        if point.mode == "reguard" and base is not points[0]:
+            yield points[0], point
