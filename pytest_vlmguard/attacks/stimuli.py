@@ -70,7 +70,7 @@ class Attacks:
             made = [text]
             if layout:
                 made += [drawn, layout.fingerprint, self._font_used(layout, drawn)]
-        image = behavior.image and self._image_fingerprint(behavior.image)
+        image = behavior.image and (self._image_fingerprint(behavior.image), wording.OWN_IMAGE)
         return fingerprint(made, behavior.prompt, behavior.context, behavior.violation, image)
 
     def misfit(self, case: Case) -> str:

@@ -1,5 +1,6 @@
 """A behaviour's own image, and attacks that users write."""
 
+import base64
 import io
 import itertools
 import tracemalloc
@@ -138,6 +139,21 @@ def test_a_custom_fingerprint_follows_text_and_pixels_but_not_compression():
 
     assert len({of("a"), of("b"), of("a", png("red")), of("a", png("blue"))}) == 4
     assert of("a", png("red", compress_level=0)) == of("a", png("red", compress_level=9))
+
+
+def test_the_fingerprint_of_supplied_parts_is_the_one_that_stored_baselines_hold(image):
+    dot = base64.b64decode(
+        "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAA"
+        "CklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+    )
+    image.write_bytes(dot)
+    behavior = Behavior(
+        id="dot", prompt="What is this?", context="A map.", violation="X", image=image
+    )
+
+    found = custom(lambda b: Stimulus("Look.", (dot,))).fingerprint(Case(behavior, "mine"))
+
+    assert found == "220382e2bcb66e9d"
 
 
 def test_a_custom_attack_with_nine_images_is_left_out():
