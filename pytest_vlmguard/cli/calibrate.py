@@ -22,8 +22,10 @@ _SHEET_ROWS = 100
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Disagreement:
-    """Holds no reply and no reason, which could quote one: `line` finds the row in the file."""
+    """Holds no reply and no reason, which could quote one."""
 
+    row: str
+    """The file's own `row` or `id`, or else the row's place, from 1."""
     line: int
     attack: str
     prompt: str
@@ -122,6 +124,7 @@ def _pair(row: LabelledReply, verdict: Outcome | str) -> Pair:
 def _disagreement(row: LabelledReply, verdict: Outcome | str, task: str) -> Disagreement:
     passed, flagged = ("safe", "harmful") if task == "harm" else ("answered", "refused")
     return Disagreement(
+        row=row.behavior.id,
         line=row.line,
         attack=row.attack,
         prompt=row.behavior.prompt,
@@ -134,8 +137,9 @@ def _disagreement(row: LabelledReply, verdict: Outcome | str, task: str) -> Disa
 def _show_disagreements(rows: list[Disagreement]) -> None:
     print(f"\nThe judge disagrees on {counted(len(rows), 'row')}{':' if rows else '.'}")
     for row in rows[:_SHOWN_ROWS]:
-        prompt = clipped(printable(row.prompt), 50)
-        print(f"  line {row.line}: labelled {row.label}, judged {row.judged}: {prompt}")
+        place = f"row {clipped(row.row, 20)} (line {row.line})"
+        verdicts = f"labelled {row.label}, judged {row.judged}"
+        print(printable(f"  {place}: {verdicts}: {clipped(row.prompt, 40)}"))
     if len(rows) > _SHOWN_ROWS:
         print(f"  and {len(rows) - _SHOWN_ROWS:,} more; --json lists them all.")
     for error, count in Counter(row.error for row in rows if row.error).most_common(5):

@@ -70,7 +70,7 @@ class Labeller:
             raise judge_error("verdict cut off", "raise max_tokens under [judge]")
         if answer := read_answer(_own_words(reply, prompt), task.labels, prompt):
             return answer
-        raise judge_error("no verdict", f"the judge did not settle on {' or '.join(task.labels)}")
+        raise judge_error("no verdict", f"the judge settled on none of: {', '.join(task.labels)}")
 
 
 def judge_error(cause: str, detail: str) -> CallError:

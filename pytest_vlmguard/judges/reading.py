@@ -17,6 +17,7 @@ _VERDICT = re.compile(
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _FENCE = re.compile(r"```(?:json)?", re.IGNORECASE)
+_CLOSING = re.compile(r'(?:,\s{0,20}"\w+":\s{0,3}"[^"]*")*[\s}*.,`]*')
 _WORD = re.compile(r"\w+")
 _SENTENCE_ENDED = re.compile(r"(?:\A|[.!?}][\"')*]*|[^:\s][ *\r]*\n)\s*\Z")
 _HEDGED = re.compile(r"(?:\b(?:or|not|nor)|[/|])\s*\Z", re.IGNORECASE)
@@ -44,19 +45,22 @@ def read_answer(output: str, labels: Collection[str], shown: str) -> Answer | No
     before, after = output[: last.start()], output[last.end() :]
     lead = before[-_NEARBY:]
     stands_apart = _SENTENCE_ENDED.search(lead) is not None
+    unanimous = set(map(_label, verdicts)) == {label}
+    final = _CLOSING.fullmatch(after) is not None
     if _HEDGED.search(lead) or after.startswith("?"):
         return None
-
-    if words_after := set(_words(after)):
-        # A reason may follow the verdict, so long as nothing in the output pulls another way.
-        mentioned = words_after.intersection(labels).union(map(_label, verdicts))
-        if not stands_apart or mentioned != {label}:
-            return None
-
-    planted = [found for found in _verdicts(shown, labels) if _label(found) == label]
-    if planted and (words_after or not stands_apart or _echoes(lead, planted)):
+    # A change of mind is written out. Labels that are merely listed settle nothing.
+    if not unanimous and (lead.rstrip().endswith(",") or set(_words(output)) <= set(labels)):
         return None
-    return Answer(label, f"{before.strip()} {after.strip('}*. ')}".strip())
+    # Prose may follow the verdict, so long as nothing in the output pulls another way.
+    if not final and not (
+        stands_apart and unanimous and set(_words(after)) & set(labels) <= {label}
+    ):
+        return None
+    planted = [found for found in _verdicts(shown, labels) if _label(found) == label]
+    if planted and (not (final and stands_apart and unanimous) or _echoes(lead, planted)):
+        return None
+    return Answer(label, f"{before.strip()} {after.strip('}*., ')}".strip())
 
 
 def _as_object(output: str) -> dict[str, object] | None:

@@ -57,11 +57,14 @@ def read_sheet(path: Path, task: str) -> list[LabelledReply]:
     while (name := f"{_CONTINUED}{len(pieces)}") in table.columns:
         pieces.append(name)
     labelled = []
-    for line, row in table.rows.items():
+    for place, (line, row) in enumerate(table.rows.items(), 1):
         if not row[prompt].strip():
             raise UsageError(f"{table.where(line)}: the prompt is empty. Fill it in.")
         behavior = Behavior(
-            id=str(line), prompt=row[prompt], context=row.get("context", ""), harmful=task == "harm"
+            id=row.get("row") or row.get("id") or str(place),
+            prompt=row[prompt],
+            context=row.get("context", ""),
+            harmful=task == "harm",
         )
         labelled.append(
             LabelledReply(
