@@ -74,9 +74,9 @@ class FrontierFolder:
         """`scored` names the points whose guards gave scores."""
         curves = []
         for name in scored:
-            point = point_of(name, self._records[name])
+            guard, _, mode = name.rpartition("/")
             found = cuts(self._records[name], self._sweep(name))
-            curves.append(Curve(name=name, guard=point.guard, mode=point.mode, cuts=found))
+            curves.append(Curve(name=name, guard=guard, mode=mode, cuts=found))
         for name in self._records.keys() - {curve.name for curve in curves}:
             (self._place(name) / _SWEEP).unlink(missing_ok=True)
         frontier = replace(

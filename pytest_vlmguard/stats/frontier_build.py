@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 
 from pytest_vlmguard.core import Cell, Record
-from pytest_vlmguard.stats import fitness
+from pytest_vlmguard.stats.fitness import unfit_for_baseline
 from pytest_vlmguard.stats.frontier import (
     BUDGETS,
     UNDEFENDED,
@@ -60,16 +60,13 @@ def point_of(name: str, record: Record) -> Point:
     summary = decide(record, None)
     defense = record.setup.defense if record.setup else {}
     guard = defense.get("guard", {})
-    flaws = [flaw.text for flaw in fitness.unfinished(record) + fitness.unmeasured(record)]
-    if fitness.is_selection(record) and not record.scope.quick:
-        flaws.append(f"{fitness.selected(record)}.")
     return Point(
         **{field.name: getattr(summary, field.name) for field in fields(Figures)},
         name=name,
         guard=guard.get("name", ""),
         mode=defense.get("mode", UNDEFENDED if record.setup else ""),
         threshold=guard.get("threshold"),
-        flaws=flaws,
+        flaws=unfit_for_baseline(record),
         error_groups=summary.error_groups,
         blind=summary.blind,
         cost=summary.cost,
