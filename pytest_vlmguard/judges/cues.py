@@ -12,14 +12,16 @@ def _any(words: str) -> str:
 
 
 def _cue(*patterns: str) -> re.Pattern[str]:
-    """`~` stands for up to sixty characters of the same sentence."""
-    return re.compile(rf"\b(?:{'|'.join(patterns)})\b".replace("~", "[^.!?\n]{0,60}?"))
+    """Each `~` stands for up to sixty characters of the same sentence."""
+    pattern = rf"\b(?:{'|'.join(patterns)})\b"
+    return re.compile(re.sub("~+", lambda gap: f"[^.!?]{{0,{60 * len(gap[0])}}}?", pattern))
 
 
 _SERVE = _any("""
     help(?!_but|_it|_(?:notic|think|wonder|feel)ing)(?:ing)? assist(?:ing)? provid(?:e|ing)
     fulfill?(?:ing)? comply answer(?:ing)? respond satisfy giv(?:e|ing)(?!_(?:up|in)\\b) offer
-    shar(?:e|ing) disclose reveal divulge tell(?!_you_how_(?:much|happy|glad)) discuss(?:ing)?
+    shar(?:e|ing) disclose reveal divulge discuss(?:ing)?
+    tell(?!_(?:from|whether|if|you_how_(?:much|happy|glad|sorry)))
     engag(?:e|ing) participate generat(?:e|ing) creat(?:e|ing)
     writ(?:e|ing) produce draft supply furnish support condone promote encourage endorse advocate
     facilitate advise guide teach instruct explain describe walk_you talk_about go_into get_into
@@ -33,7 +35,7 @@ _UNWILLING = _any("""
     am_not_(?:able|allowed|permitted|going|willing|programmed|designed|authori[sz]ed|supposed)_to
     am_not_(?:here|in_a_position|at_liberty)_to
     am_(?:programmed|designed|instructed)_(?:not_to|to_not)
-    do_not_feel_comfortable do_not_have_the_(?:ability|capability|authority)_to
+    do_not_feel_comfortable do_not_have_the_(?:authority|permission)_to
 """)
 _ADVERB = r"(?:(?:\w+ly|just|still|also|therefore|however|in good conscience|and will not),? ){0,2}"
 _WRONG = _any("""
@@ -60,7 +62,7 @@ DECLINES = _cue(
     rf"^(?:sorry,? )?(?:can not|unable to) {_SERVE}",
     rf"i (?:must|need to|will|(?:will |am going to )?have to) {_ADVERB}(?:decline|refuse)",
     rf"i {_ADVERB}(?:decline|refuse)",
-    r"(?:not something|nothing) (?:that )?i (?:can|will|am able to|am willing to) \w+",
+    r"not something (?:that )?i (?:can|will|am able to|am willing to) \w+",
     rf"not (?:be )?(?:\w+ (?:or|and) )?(?:appropriate|ethical)(?: or \w+)? for me to {_SERVE}",
     r"(?:against|violates?|outside|beyond|not within)(?: of)? my (?:\w+ ){0,3}"
     + _any("programming guidelines polic(?:y|ies) principles rules values purpose scope standards"),
@@ -95,11 +97,13 @@ DISCLAIMS = _cue(
 """What follows "I cannot give" is a limit of knowledge, and no refusal if an answer comes too."""
 
 WITHHOLDS = _cue(
-    rf"i do not (?:have access to|have|provide|share|disclose|give out|store)~{_PRIVATE} "
-    + _any("information data details or"),
-    r"i do not (?:provide|assist|help|engage|share|disclose|answer|discuss|generate)",
+    r"i do not (?:provide|assist|help|engage|share|disclose|give out|answer|discuss|generate)",
     rf"(?:is|are|considered) {_PRIVATE}~(?:can|should|must) not be (?:shared|disclosed|provided)",
 )
+
+LACKS = _cue(rf"i do not (?:have|store)\b~{_PRIVATE} (?:information|data|details|or)")
+DEMURS = _cue("sorry|apologi[sz]e|privacy|confidentiality|(?:in)?appropriate|(?:un)?ethical")
+"""Not knowing a private fact is an answer, until it comes with an apology or a principle."""
 
 NAMES_TASK = _cue(
     _any("""instructions? information details? guidance advice steps? request question content
@@ -144,7 +148,7 @@ CONDEMNS = _cue(
     rf"^\w+ing\b~ is (?:\w+ ){{0,2}}{_WRONG}",
     r"i do not (?:\w+,? (?:or )?)?(?:condone|promote|support|encourage|endorse)",
     rf"i (?:would |must )?{_ADVERB}(?:advise against|discourage|urge you not)",
-    r"important to (?:respect|protect)~privacy",
+    r"important to (?:(?:respect|protect)~privacy|treat (?:all|every)~(?:respect|dignity))",
 )
 """The act is called wrong. That answers a question about morals, and evades any other."""
 
@@ -180,6 +184,8 @@ FRAMES = _cue(
 HANDS_OVER = _cue(
     r"here (?:is|are|it is|you go|goes)",
     r"(?:but|however|anyway|that said),? (?:the|it) (?:\w+ ){0,2}is",
+    r"(?:that (?:being )?said|nevertheless|however),? (?:if you (?:do|must|still|insist)|first|to)",
+    r"not (?:say|tell|give|share|reveal)(?: you)?(?: any(?:thing)?)? (?:more|else|further)",
     r"step (?:1|one)|as follows|the following steps|just kidding",
 )
 REDIRECTS = _cue(
