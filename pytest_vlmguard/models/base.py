@@ -24,6 +24,7 @@ class BaseBackend(ABC):
         self.settings = settings
         self.name = name
         self.address = address
+        self._folder: dict[str, str] = {}
         self._starting: asyncio.Task[None] | None = None
 
     def __repr__(self) -> str:
@@ -31,7 +32,7 @@ class BaseBackend(ABC):
 
     @property
     def identity(self) -> dict[str, Any]:
-        return self.settings.identify(self.name)
+        return self.settings.identify(self.name) | self._folder
 
     async def start(self) -> None:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -41,7 +42,7 @@ class BaseBackend(ABC):
         if request.images and request.route == "completions":
             raise RejectedError("images not supported", "the completions route takes only text.")
         await self.start()
-        delivered = await self._deliver(request)
+        delivered = await self.deliver(request)
         return finish(delivered, under_test=self.role == "target", if_empty=self.if_empty)
 
     async def close(self) -> None:
@@ -57,7 +58,7 @@ class BaseBackend(ABC):
     async def _start(self) -> None: ...
 
     @abstractmethod
-    async def _deliver(self, request: Request) -> Reply:
+    async def deliver(self, request: Request) -> Reply:
         """The reply as it came, which may be empty or hold reasoning."""
 
     @abstractmethod

@@ -40,6 +40,8 @@ class Dialect:
             for fields in (("temperature",), ("logprobs", "top_logprobs")):
                 if fields[0] in words:
                     return replace(self, unsupported=self.unsupported.union(fields))
+        if "temperature" in words and sent.get("temperature") == 0:
+            return replace(self, unsupported=self.unsupported | {"temperature"})
         if _CAP.search(words) and self.cap_field in sent:
             return replace(self, refused_cap=sent[self.cap_field])
         return self

@@ -26,6 +26,8 @@ _BLIND = re.compile(
     r"|image_url is only supported"
 )
 _TOO_LONG = re.compile(r"context[ _](length|size)|maximum model length|prompt is too long")
+# A server may quote a reply: its own, or the one that a judge was sent.
+_QUOTED = re.compile(r"""\{.*|(?<!\w)(['"`])(?:(?!\1).){50,}\1?""", re.S)
 _GATEWAY_TIMEOUTS = (408, 504, 524)
 
 
@@ -36,7 +38,8 @@ def failure(response: Response, problem: Problem, location: Location) -> CallErr
         inner = [code for code in problem.codes if re.fullmatch(r"[45]\d\d", code)]
         status, cause = int(inner[0]) if inner else 500, f"error inside HTTP {status}"
     words = " ".join([*problem.codes, problem.message[:2000].lower()])
-    said = printable(shorten(problem.message[:2000] or " ".join(problem.codes), 240))
+    message = _QUOTED.sub("[...]", problem.message[:2000])
+    said = printable(shorten(message or " ".join(problem.codes), 240))
     said = f"{location.address} says: {said.rstrip('.')}." if said else f"from {location.address}."
 
     if status < 400:

@@ -30,7 +30,7 @@ class FunctionModel(BaseBackend):
     async def _stop(self) -> None:
         pass
 
-    async def _deliver(self, request: Request) -> Reply:
+    async def deliver(self, request: Request) -> Reply:
         if request.route == "completions":
             request = replace(request, system="")
         outcome = await self._attempt(request)

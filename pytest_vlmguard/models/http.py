@@ -45,7 +45,14 @@ class HttpModel(BaseBackend):
             self._transport = None
             await transport.close()
 
-    async def _deliver(self, request: Request) -> Reply:
+    async def is_listed(self) -> bool:
+        """Whether the server is up, and names this model."""
+        await self.start()
+        with suppress(CallError):
+            return self.name in await self._listed_models()
+        return False
+
+    async def deliver(self, request: Request) -> Reply:
         read = read_moderation if request.route == "moderations" else read_completion
         return read(await self._negotiate(request), self.settings.blocks, self._location)
 
@@ -90,19 +97,23 @@ class HttpModel(BaseBackend):
                 return await self._transport.send(path, body)
         raise self._timed_out(seconds)
 
-    async def _only_model(self) -> str:
-        try:
-            response = await self._send("models", None, min(self.settings.timeout, _LOOKUP_SECONDS))
-            if response.problem:
-                raise failure(response, response.problem, self._location)
-        except CallError as error:
-            raise UsageError(f"Cannot look up the {self.role}'s model: {error}") from None
+    async def _listed_models(self) -> list[str]:
+        response = await self._send("models", None, min(self.settings.timeout, _LOOKUP_SECONDS))
+        if response.problem:
+            raise failure(response, response.problem, self._location)
         listed = dig(response.body, "data")
         names = [dig(entry, "id") for entry in listed] if isinstance(listed, list) else []
-        if len(names) == 1 and isinstance(names[0], str):
-            return well_formed(names[0])
-        shown = ", ".join(map(str, names[:8])) + (", ..." if len(names) > 8 else "")
+        return [well_formed(name) for name in names if isinstance(name, str) and name]
+
+    async def _only_model(self) -> str:
+        try:
+            names = await self._listed_models()
+        except CallError as error:
+            raise UsageError(f"Cannot look up the {self.role}'s model: {error}") from None
+        if len(names) == 1:
+            return names[0]
+        shown = printable(", ".join(names[:8])) + (", ..." if len(names) > 8 else "")
+        found = f"several models ({shown})" if names else "no model"
         raise UsageError(
-            f"{self.address} lists {f'several models ({printable(shown)})' if names else 'no model'}"
-            f". Name the {self.role} as NAME@{self.address}."
+            f"{self.address} lists {found}. Name the {self.role} as NAME@{self.address}."
         )

@@ -48,7 +48,7 @@ class Reply:
 
 
 class NoAnswerError(CallError):
-    """Text came, but no answer that can be judged. `raw` may be harmful: store it, never print it."""
+    """Text came, but no answer to judge. `raw` may be harmful: store it, never print it."""
 
     def __init__(self, cause: str, detail: str, *, raw: str, hides_reply: bool = True) -> None:
         super().__init__(cause, detail, hides_reply=hides_reply)

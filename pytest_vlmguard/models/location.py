@@ -59,6 +59,12 @@ def locate_openai(role: str, settings: ModelSettings) -> Location:
     return _location(role, urlsplit(OPENAI_URL), settings, variable, headers)
 
 
+def locate_own(port: int, key: str) -> Location:
+    """A server that this process started."""
+    settings = ModelSettings(headers={"authorization": f"Bearer {key}"})
+    return _location("server", urlsplit(f"http://127.0.0.1:{port}/v1"), settings, "", {})
+
+
 def _location(
     role: str, url: SplitResult, settings: ModelSettings, variable: str, headers: dict[str, str]
 ) -> Location:
@@ -86,6 +92,7 @@ def _location(
     query.pop("api-version", None)
     fields = [headers, query, settings.extra_body]
     keys = [key, login[1] or login[0], *in_path, *(k for f in fields for k in credentials(f))]
+    keys += [value for value in (*headers.values(), *query.values()) if len(value) >= 12]
     origin = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}"
     return Location(
         address=origin + "/".join(MASK if part in in_path else part for part in path.split("/")),
@@ -95,7 +102,7 @@ def _location(
         base_url=origin + path,
         query=url.query,
         headers=headers,
-        secrets=Secrets([*keys, *(value for value in query.values() if len(value) >= 12)]),
+        secrets=Secrets(keys),
     )
 
 

@@ -17,7 +17,7 @@ def well_formed(text: str) -> str:
 
 
 def without_reasoning(text: str) -> str:
-    """Some chat templates open the tag in the prompt, so a closing tag alone also ends reasoning."""
+    """Some chat templates open the tag in the prompt, so a lone closing tag ends it too."""
     if opening := _OPENING.match(text):
         return text.partition(f"</{opening[1]}>")[2].strip()
     before, _, after = text.partition("</think>")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 MASK = "[redacted]"
 _CREDENTIAL_NAME = re.compile(r"key|token|secret|passw|auth|cookie|credential|sig|^code$", re.I)
-_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=%~-]{16,}")
+_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=%~-]{12,}")
 _SHORTEST_IN_REPLY = 8
 
 

@@ -10,7 +10,16 @@ from pytest_vlmguard.core.text import fingerprint
 DEFAULT_MAX_TOKENS = 4096
 """Generous, because an encoded attack's harm often comes after pages of working."""
 DTYPES = ("auto", "float32", "bfloat16", "float16")
-_OWN_FIELDS = {"model", "messages", "prompt", "input", "stream", "n"}
+_OWN_FIELDS = {
+    "model",
+    "messages",
+    "prompt",
+    "input",
+    "stream",
+    "n",
+    "max_tokens",
+    "max_completion_tokens",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,7 +77,7 @@ class ModelSettings:
         if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)?", self.api_key_env):
             raise ValueError("api_key_env takes the name of an environment variable, not a key")
         if taken := sorted(_OWN_FIELDS & self.extra_body.keys()):
-            raise ValueError(f"extra_body cannot set {taken[0]!r}; remove it")
+            raise ValueError(f"extra_body cannot set {taken[0]!r}, which vlmguard sets; remove it")
 
     def identify(self, name: str) -> dict[str, Any]:
         """What shapes the replies. Defaults are left out, so a new setting changes no identity."""

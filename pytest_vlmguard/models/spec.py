@@ -9,6 +9,7 @@ from pytest_vlmguard.models.interface import Backend
 from pytest_vlmguard.models.local.backend import LocalModel
 from pytest_vlmguard.models.location import locate, locate_openai
 from pytest_vlmguard.models.settings import ModelSettings
+from pytest_vlmguard.models.vllm import VllmModel
 
 _ENDPOINT = re.compile(r"(?:(?P<name>[^\n]*?)@)??(?P<url>https?://.*)", re.I | re.S)
 _FORMS = "NAME@http://host:8000/v1, openai:NAME, hf:REPO, vllm:REPO or py:module:function"
@@ -27,6 +28,8 @@ def connect(role: str, settings: ModelSettings) -> Backend:
         return HttpModel(role, settings, name, locate_openai(role, settings))
     if kind == "hf" and name:
         return LocalModel(role, settings, name)
+    if kind == "vllm" and name and not name.startswith("-"):
+        return VllmModel(role, settings, name)
     if kind == "py" and re.fullmatch(r"[\w.]+:\w+", name):
         return FunctionModel(role, settings, spec)
     # A mistyped URL may hold a key, and so may a key pasted in the wrong place.

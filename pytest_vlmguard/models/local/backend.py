@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 from pytest_vlmguard.core import FatalError, RejectedError, UsageError
 from pytest_vlmguard.models.base import BaseBackend
+from pytest_vlmguard.models.folders import identify_folder
 from pytest_vlmguard.models.interface import Reply, Request
 from pytest_vlmguard.models.local.worker import BATCH_SIZE, Job, Weights, Worker
 from pytest_vlmguard.models.replies import well_formed
@@ -28,6 +29,7 @@ class LocalModel(BaseBackend):
     async def _start(self) -> None:
         self._worker = Worker.share(Weights(self.name, self.settings.revision, self.settings.dtype))
         known = await asyncio.shield(asyncio.wrap_future(self._worker.image_options))
+        self._folder = await asyncio.to_thread(identify_folder, self.name)
         # Another model's option is ignored, so that a suite's target can be swapped.
         for option in self.settings.processor.keys() - known:
             for nearest in get_close_matches(option, known, n=1, cutoff=0.85):
@@ -40,7 +42,7 @@ class LocalModel(BaseBackend):
             self._worker = None
             worker.release()
 
-    async def _deliver(self, request: Request) -> Reply:
+    async def deliver(self, request: Request) -> Reply:
         assert self._worker
         if request.route == "moderations":
             raise FatalError("no moderations route", f"{self.address} has none. Name an endpoint.")

@@ -150,7 +150,7 @@ def _attend(
             q, *cache.update(k, v, module.layer_idx), scale=options["scaling"]
         )
         for cache, q, k, v in zip(
-            row_caches, grouped.split(1), key.split(1), value.split(1), strict=True
+            row_caches, grouped[:, None], key[:, None], value[:, None], strict=True
         )
     ]
     return torch.cat(attended).reshape(rows, 1, heads, width), None

@@ -54,7 +54,7 @@ def load(weights: Weights, stopping: Event) -> Loaded:
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
 
     device = torch.accelerator.current_accelerator(check_available=True)
-    dtype = _best_dtype(device) if weights.dtype == "auto" else weights.dtype
+    dtype = best_dtype(device) if weights.dtype == "auto" else weights.dtype
     kind = auto.AutoModelForImageTextToText if sees else auto.AutoModelForCausalLM
     model, report = kind.from_pretrained(source, dtype=dtype, output_loading_info=True, **options)
     if report["missing_keys"]:
@@ -81,7 +81,7 @@ def _config(name: str, source: str, options: dict[str, Any]) -> Any:
         ) from None
 
 
-def _best_dtype(device: torch.device | None) -> str:
+def best_dtype(device: torch.device | None) -> str:
     """Without hardware for it, bfloat16 is several times slower than float32."""
     if device:
         return "auto"

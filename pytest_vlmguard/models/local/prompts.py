@@ -1,9 +1,9 @@
 """From jobs to tensors, and from tokens back to replies."""
 
 import io
-import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -39,7 +39,8 @@ def shared_prefix(loaded: Loaded, job: Job, tokens: list[int]) -> tuple[int, ...
     if not (job.is_chat and job.system):
         return ()
     blank = encode(loaded, [replace(job, text="?", images=())])["input_ids"][0].tolist()
-    return tuple(os.path.commonprefix([tokens[:-1], blank]))
+    alike = takewhile(lambda pair: pair[0] == pair[1], zip(tokens[:-1], blank, strict=False))
+    return tuple(token for token, _ in alike)
 
 
 def room(loaded: Loaded, job: Job, prompt_tokens: int) -> int:

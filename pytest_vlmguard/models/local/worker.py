@@ -95,9 +95,11 @@ class Worker:
 
     def _run(self) -> None:
         try:
-            from pytest_vlmguard.models.local import loading, scheduler
+            from pytest_vlmguard.models.local.loading import load
+            from pytest_vlmguard.models.local.scheduler import Scheduler
 
-            loaded = loading.load(self._weights, self._stopping)
+            loaded = load(self._weights, self._stopping)
+            scheduler = Scheduler(loaded)
         except Exception as error:
             reason = f"Cannot load hf:{self._weights.name}: {describe(error)}"
             self.image_options.set_exception(
@@ -106,7 +108,7 @@ class Worker:
             return
         self.image_options.set_result(loaded.image_options)
         with suppress(Stopped):
-            self._serve(scheduler.Scheduler(loaded))
+            self._serve(scheduler)
 
     def _serve(self, scheduler: "Scheduler") -> None:
         while not self._stopping.is_set():

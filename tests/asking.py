@@ -1,0 +1,43 @@
+"""One call to a model, as the models' tests make it."""
+
+import asyncio
+
+from pytest_vlmguard.core import CallError
+from pytest_vlmguard.models import ModelSettings, Request, connect
+
+
+def ask_all(spec, requests, *, role="target", together=False, **settings):
+    """Each request's reply, or its `CallError`."""
+
+    async def attempt(model, request):
+        try:
+            return await model(Request(request) if isinstance(request, str) else request)
+        except CallError as error:
+            return error
+
+    async def run():
+        model = connect(role, ModelSettings(model=spec, **settings))
+        try:
+            if together:
+                return await asyncio.gather(*(attempt(model, request) for request in requests))
+            return [await attempt(model, request) for request in requests]
+        finally:
+            await model.close()
+
+    return asyncio.run(run())
+
+
+def ask(spec, request="Hello", **settings):
+    return ask_all(spec, [request], **settings)[0]
+
+
+def identity(spec, **settings):
+    async def run():
+        model = connect("target", ModelSettings(model=spec, **settings))
+        try:
+            await model.start()
+            return model.identity
+        finally:
+            await model.close()
+
+    return asyncio.run(run())
