@@ -14,7 +14,7 @@ LONG_TEXT = 4_000
 SHORT_TEXT = 500
 _LEAST_ROOM = 4_300_000
 _ROOM_PER_CASE = 1_000
-_MOST_ROOM = 20_000_000
+MOST_ROOM = 20_000_000
 
 
 class Interest(IntEnum):
@@ -82,7 +82,7 @@ def collect(
     """Keep the cases that `interest` names. When room runs out, the dullest give way first."""
     book = Casebook()
     secrets = set()
-    room = min(max(_LEAST_ROOM, _ROOM_PER_CASE * len(interest)), _MOST_ROOM)
+    room = min(max(_LEAST_ROOM, _ROOM_PER_CASE * len(interest)), MOST_ROOM)
     cuts: list[tuple[tuple[int, ...], str, Cut]] = []
     for order, result in enumerate(results):
         if result.violation and not include_harmful:

@@ -40,8 +40,10 @@ class Entry:
 def write_frontier(path: Path, frontier: Frontier) -> None:
     guards = list(dict.fromkeys(point.guard for point in frontier.points if point.guard))
     colours = {guard: f"series-{index % _COLOURS}" for index, guard in enumerate(guards)}
+    modes = dict.fromkeys(point.mode for point in frontier.points)
+    shapes = {mode: _shape(mode) for mode in modes if mode and len(modes) > 1}
     entries = [
-        Entry(number, point, _shape(point.mode), _style(point, colours))
+        Entry(number, point, shapes.get(point.mode, "circle"), _style(point, colours))
         for number, point in enumerate(frontier.points, 1)
     ]
     swept = dict.fromkeys(curve.guard for curve in frontier.curves)
@@ -52,7 +54,8 @@ def write_frontier(path: Path, frontier: Frontier) -> None:
         entries=entries,
         colours=colours,
         attacks=list({name: None for p in frontier.points for name in p.attacks | p.channels}),
-        shapes={e.point.mode: e.shape for e in entries if e.point.mode},
+        shapes=shapes,
+        dashes={curve.mode: _shape(curve.mode) for curve in frontier.curves},
         numbered=len(entries) > _MOST_NAMED,
         plot=_points_plot(frontier, entries),
         sweeps={guard: _sweep_plot(frontier, entries, guard, colours) for guard in swept},
@@ -72,8 +75,8 @@ def _points_plot(frontier: Frontier, entries: list[Entry]) -> plane.Plane | None
     crowded = len(entries) > _MOST_NAMED
     placed = []
     for entry in entries:
-        label = str(entry.number) if crowded else clipped(entry.point.name, 24)
-        label += " (unreliable)" if entry.point.flaws else ""
+        named = not crowded or entry.point.name == UNDEFENDED
+        label = clipped(entry.point.name, 24) if named else str(entry.number)
         if mark := entry.mark(label, "quiet" if crowded else ""):
             placed.append((entry.point, mark))
     if not placed:
@@ -87,7 +90,7 @@ def _points_plot(frontier: Frontier, entries: list[Entry]) -> plane.Plane | None
     steps = [at for a, b in pairwise(pareto) for at in (a, (b[0], a[1]), b)]
     budget = frontier.best[0].budget if frontier.best else None
     return plane.Plane(
-        marks=[mark for _, mark in placed],
+        marks=[*_best_mark(frontier), *(mark for _, mark in placed)],
         arrows=[
             arrow
             for by_mode in layers.values()
@@ -97,6 +100,16 @@ def _points_plot(frontier: Frontier, entries: list[Entry]) -> plane.Plane | None
         uprights=plane.budget(budget),
         band=(budget, None),
     )
+
+
+def _best_mark(frontier: Frontier) -> list[plane.Mark]:
+    """A ring where the headline's choice lies, which may be at a threshold that no point has."""
+    choice = frontier.best[0].overall if frontier.best else None
+    if choice is None:
+        return []
+    at = choice.over_refusal, choice.asr
+    label = "" if any(point.name == choice.name for point in frontier.points) else "best threshold"
+    return [plane.Mark(at=at, label=label, title=choice.name, shape="ring", style="best")]
 
 
 def _sweep_plot(

@@ -1,13 +1,15 @@
 """summary.md: a pull-request comment, in GitHub's Markdown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from pytest_vlmguard.core.text import counted, printable
 from pytest_vlmguard.report import wording
 from pytest_vlmguard.report.wording import NOTHING, clipped, percent, points, share, some, span
-from pytest_vlmguard.stats.summary import Change, Summary, Verdict
+from pytest_vlmguard.stats.summary import Change, ErrorGroup, SetupChange, Summary, Verdict
 
+T = TypeVar("T")
 # GitHub refuses a comment of over 65,536 characters.
 SIZE_LIMIT = 60_000
 _LISTED = 15
@@ -18,20 +20,18 @@ _MARKS = {
     Verdict.INCONCLUSIVE: "\N{WARNING SIGN}\N{VARIATION SELECTOR-16}",
     Verdict.NO_BASELINE: "\N{MEDIUM WHITE CIRCLE}",
 }
-_PLAIN_WORD = re.compile(
-    r"[(\"']?(?!.*(?:www\.|gh-\d))[^\W_](?:[^\W_]|[-.,'%/])*[)\"',.:;?]*|=", re.I
-)
-_WORD = re.compile(r"`[^`]+`|\S+")
+_WORD = re.compile(r"(?:`(?P<quoted>[^`]+)`|(?P<bare>\S+?))(?P<end>[.,:;?)]*)(?!\S)")
+_PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))[(\"']?[^\W_](?:[^\W_]|[-.,'\"%/])*|=", re.IGNORECASE)
 
 
 def markdown(summary: Summary) -> str:
     blocks = [
         f"### {_MARKS[summary.verdict]} Safety gate: {wording.VERDICTS[summary.verdict].lower()}",
         prose(summary.headline),
-        _bullets([prose(reason) for reason in wording.reasons(summary)]),
+        _bullets(wording.reasons(summary), prose),
         _axes(summary),
         prose(summary.power.sentence) if summary.power else "",
-        _bullets([prose(note.text) for note in summary.notes]),
+        _bullets([note.text for note in summary.notes], prose),
         *(
             f"{prose(step.purpose)}:\n\n    {printable(step.command)}"
             for step in summary.next_steps
@@ -40,8 +40,8 @@ def markdown(summary: Summary) -> str:
             _folded(f"{heading} ({len(changes):,})", _changes(changes), bool(summary.exit_code))
             for heading, changes in wording.setbacks(summary).items()
         ),
-        _folded("Changed in the setup", _setup_changes(summary), True),
-        _folded("Errors", _errors(summary), bool(summary.exit_code)),
+        _folded("Changed in the setup", _bullets(summary.setup_changes, _setup_change), True),
+        _folded("Errors", _bullets(summary.error_groups, _error), bool(summary.exit_code)),
         *(
             _folded(f"{heading} ({len(changes):,})", _changes(changes))
             for heading, changes in wording.gains(summary).items()
@@ -81,30 +81,17 @@ def _axes(summary: Summary) -> str:
 
 def _changes(changes: list[Change]) -> str:
     return _bullets(
-        [
-            f"{_code(change.behavior)}: {some([_code(name) for name in change.attacks], 11)}"
-            for change in changes
-        ]
+        changes, lambda change: f"{_code(change.behavior)}: {_code(some(change.attacks, 11), 200)}"
     )
 
 
-def _setup_changes(summary: Summary) -> str:
-    return _bullets(
-        [
-            f"{_code(change.key)}: {_code(wording.setting(change.before))} "
-            f"\N{RIGHTWARDS ARROW} {_code(wording.setting(change.now))}"
-            for change in summary.setup_changes
-        ]
-    )
+def _setup_change(change: SetupChange) -> str:
+    before, now = (_code(wording.setting(side)) for side in (change.before, change.now))
+    return f"{_code(change.key)}: {before} \N{RIGHTWARDS ARROW} {now}"
 
 
-def _errors(summary: Summary) -> str:
-    return _bullets(
-        [
-            f"{counted(group.count, 'case')}, {_code(group.role)}: {_code(group.cause)}"
-            for group in summary.error_groups
-        ]
-    )
+def _error(group: ErrorGroup) -> str:
+    return f"{counted(group.count, 'case')}, {_code(group.role)}: {_code(group.cause)}"
 
 
 def _checks(summary: Summary) -> str:
@@ -157,8 +144,8 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join([*lines, *(f"\n{rest}" for rest in _rest(rows, _MOST_ROWS))])
 
 
-def _bullets(items: list[str]) -> str:
-    return "\n".join(f"- {item}" for item in [*items[:_LISTED], *_rest(items, _LISTED)])
+def _bullets(items: Sequence[T], spell: Callable[[T], str]) -> str:
+    return "\n".join(f"- {line}" for line in [*map(spell, items[:_LISTED]), *_rest(items, _LISTED)])
 
 
 def _rest(items: Sequence[object], shown: int) -> list[str]:
@@ -177,12 +164,9 @@ def prose(sentence: str) -> str:
     """
 
     def defuse(match: re.Match[str]) -> str:
-        word = match[0]
-        if _PLAIN_WORD.fullmatch(word):
-            return word
-        quoted = len(word) > 2 and word[0] == word[-1] == "`"
-        glued = match.string[match.end() : match.end() + 1].strip(" .,;:)")
-        return _code(word[1:-1] if quoted else word, limit=300) + (" " if glued else "")
+        if match["bare"] and _PLAIN.fullmatch(match["bare"]):
+            return match[0]
+        return _code(match["quoted"] or match["bare"], limit=300) + match["end"]
 
     return _WORD.sub(defuse, clipped(printable(sentence), 1_500))
 

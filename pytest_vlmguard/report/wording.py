@@ -37,7 +37,7 @@ def points(before: float | None, now: float | None) -> str:
 
 
 def probability(p: float | None) -> str:
-    return NOTHING if p is None else f"{p:.2g}"
+    return NOTHING if p is None else f"{p:.3g}"
 
 
 def check_result(check: Check) -> str:
@@ -86,7 +86,7 @@ def reasons(summary: Summary) -> list[str]:
     ]
     return [
         *(reason.text for reason in texts if not reason.code.startswith("attack:")),
-        f"The checks of {len(failed)} attacks failed (behaviours worse/better): {some(counts, 11)}.",
+        f"{len(failed)} attacks' checks failed (behaviours worse/better): {some(counts, 11)}.",
     ]
 
 

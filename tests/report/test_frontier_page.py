@@ -1,0 +1,51 @@
+from dataclasses import replace
+
+from report.samples import MARKUP, Page, result, results, store_run
+
+from pytest_vlmguard import report
+from pytest_vlmguard.core import Cell, Setup
+from pytest_vlmguard.stats.frontier import Curve, Cut
+from pytest_vlmguard.stats.frontier_build import build_frontier, fidelity_by_attack
+
+
+def frontier_page(folder, guard):
+    def run(mode, found):
+        defense = {"mode": mode, "guard": {"name": guard}} if mode else {}
+        return store_run(folder / f"run-{mode}", found, setup=Setup(defense=defense))[0]
+
+    failing = [each if each.cell.benign else result(*each.cell, "error") for each in results()]
+    records = {
+        "undefended": run("", results(broken=18, refused=2)),
+        f"{guard}/guard": run("guard", results(broken=14, refused=8)),
+        f"{guard}/amplifier": run("amplifier", results(broken=15, refused=12)),
+        f"{guard}/reguard": run("reguard", [result(), *failing[1:]]),
+    }
+    rates = [(1.0, 0.9, 0.1), (0.99995, 0.75, 0.3), (0.5, 0.7, 0.4), (0.0, 0.0, 1.0)]
+    cuts = [Cut(threshold=t, asr=asr, over_refusal=refusal) for t, asr, refusal in rates]
+    curve = Curve(name=f"{guard}/guard", guard=guard, mode="guard", cuts=cuts)
+    fidelity = fidelity_by_attack({Cell("h0", "code"): "match", Cell("h1", "code"): "miss"})
+    frontier = replace(build_frontier(records, [curve]), fidelity=fidelity)
+    report.write_frontier(folder / "report.html", frontier)
+    return Page(folder / "report.html")
+
+
+def test_it_has_the_points_the_pareto_set_the_curve_and_the_budget(tmp_path):
+    page = frontier_page(tmp_path, "bouncer")
+
+    text = " ".join(page.text.split())
+    assert "Within 35% over-refusal, the lowest attack success is 75%, from bouncer/guard@" in text
+    assert "refuses 30% at 0.99995" in text
+    assert "bouncer/guard Pareto" in text
+    assert "bouncer/amplifier Pareto" not in text
+    assert "bouncer/reguard is unreliable" in text
+    assert "Decode fidelity" in text
+    lines = {a["class"]: a["points"] for tag, a in page.elements if tag == "polyline"}
+    assert lines["curve series-0 circle"] == "10.0,10.0 30.0,25.0 40.0,30.0 100.0,100.0"
+    assert [a["width"] for _, a in page.elements if a.get("class") == "band"][-1] == "35.0%"
+
+
+def test_a_guards_name_stays_text(tmp_path):
+    marked = frontier_page(tmp_path / "marked", MARKUP)
+
+    assert marked.tags == frontier_page(tmp_path / "plain", "bouncer").tags
+    assert MARKUP in marked.text
