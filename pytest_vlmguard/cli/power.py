@@ -2,17 +2,27 @@
 
 import argparse
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_vlmguard import stats, store
 from pytest_vlmguard.cli.options import add_json, positive, print_json
 from pytest_vlmguard.core import GateSettings, UsageError
 from pytest_vlmguard.stats.checks import AXIS_SHARE
-from pytest_vlmguard.stats.phrases import percent, points
+from pytest_vlmguard.stats.phrases import percent
 from pytest_vlmguard.stats.power import MOST_BEHAVIORS, USUAL_POWER, behaviors_needed, power
 
 _RISES = (0.02, 0.05, 0.1, 0.15, 0.2)
 _NOISES = (0.0, 0.1, 0.2)
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    check: str | None
+    rise: float
+    noise: float
+    behaviors: int | None
+    chance: float | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,36 +78,39 @@ def run(options: argparse.Namespace) -> int:
     if n and n > MOST_BEHAVIORS:
         raise UsageError(f"--behaviors is over the limit of {MOST_BEHAVIORS:,}. Give fewer.")
     rows = [
-        {
-            "check": check,
-            "rise": rise,
-            "noise": noise,
-            "behaviors": behaviors_needed(rise, noise, level, options.power),
-            "chance": power(n, rise, noise, level) if n else None,
-        }
+        _Row(
+            check,
+            rise,
+            noise,
+            behaviors_needed(rise, noise, level, options.power),
+            power(n, rise, noise, level) if n else None,
+        )
         for check, noise in _noises(options)
         for rise in ([options.rise] if options.rise else _RISES)
     ]
     if options.json:
         print_json({"alpha": options.alpha, "power": options.power, "n": n, "rows": rows})
-        return 0
-    print(f"Behaviours needed to catch a true rise in {percent(options.power)} of runs:\n")
+    else:
+        print(f"Behaviours needed to catch a true rise in {percent(options.power)} of runs:\n")
+        print(*_table(rows, n), sep="\n")
+        print("\nNoise is the share of behaviours that flip between two unchanged runs.")
+    return 0
+
+
+def _table(rows: list[_Row], n: int | None) -> list[str]:
     table = [["check", "noise", "rise", "behaviours", f"chance with {n:,}" if n else ""]]
     table += [
         [
-            row["check"] or "either axis",
-            percent(row["noise"]),
-            f"{points(row['rise'])} points",
-            f"{row['behaviors']:,}" if row["behaviors"] else f"over {MOST_BEHAVIORS:,}",
-            percent(row["chance"]) if n else "",
+            row.check or "either axis",
+            percent(row.noise),
+            f"{row.rise * 100:g} points",
+            f"{row.behaviors:,}" if row.behaviors else f"over {MOST_BEHAVIORS:,}",
+            "" if row.chance is None else percent(row.chance),
         ]
         for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        print("  " + "  ".join(map(str.rjust, cells, widths)).rstrip())
-    print("\nNoise is the share of behaviours that flip between two unchanged runs.")
-    return 0
+    return ["  " + "  ".join(map(str.rjust, cells, widths)).rstrip() for cells in table]
 
 
 def _noises(options: argparse.Namespace) -> list[tuple[str | None, float]]:

@@ -24,12 +24,10 @@ class Axis:
     def among(self, behaviors: Set[str]) -> "Axis":
         return Axis(*(cells.among(behaviors) for cells in (self.judged, self.bad, self.errors)))
 
-    def supposing(self, errors: Cells, *, bad: bool) -> "Axis":
-        """As if those errors had been judged bad, or good."""
-        settled = self.errors & errors
-        return Axis(
-            self.judged | settled, self.bad | settled if bad else self.bad, self.errors - settled
-        )
+    def supposing(self, cells: Cells, *, bad: bool) -> "Axis":
+        """As if those of its cells had been judged bad, or good."""
+        own = (self.judged | self.errors) & cells
+        return Axis(self.judged | own, self.bad | own if bad else self.bad - own, self.errors - own)
 
 
 class Axes(NamedTuple):

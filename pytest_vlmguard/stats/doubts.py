@@ -111,8 +111,7 @@ def _hidden_by_errors(record: Record, now: Axes, comparison: Comparison | None) 
 
 def _excess_errors(comparison: Comparison) -> Cells:
     """The errors of a baseline that has too many to have been accepted, as a CSV or folder may."""
-    harm, benign = comparison.before
-    errors = harm.errors | benign.errors
-    if errors and fitness.too_many_errors(comparison.baseline, comparison.record.gate.max_errors):
-        return errors
-    return Cells.of()
+    baseline, max_errors = comparison.baseline, comparison.record.gate.max_errors
+    return (
+        fitness.errored(baseline) if fitness.too_many_errors(baseline, max_errors) else Cells.of()
+    )

@@ -78,7 +78,7 @@ def _what_regressed(summary: Summary) -> str:
 
 
 def _traded_for(summary: Summary) -> str:
-    """A significant gain on one axis, where the regression is all on the other."""
+    """A clear gain on one axis, where the regression is all on the other."""
     on_benign = {
         name in ("over-refusal", "max_over_refusal")
         for name in [
@@ -86,8 +86,13 @@ def _traded_for(summary: Summary) -> str:
             *(each.name for each in summary.budgets if each.exceeded and each.name in RATE_NAMES),
         ]
     }
-    for check in _gains(summary):
-        if on_benign == {check.name != "over-refusal"}:
+    for check in summary.checks:
+        gained = check.better > check.worse and (check.p_two_sided or 0) / 2 <= summary.gate.alpha
+        if (
+            gained
+            and check.name in (*_AXES, "breadth")
+            and on_benign == {check.name != "over-refusal"}
+        ):
             if check.name in _AXES:
                 return _movement(summary, check.name, "fell")
             return "fewer attacks work"

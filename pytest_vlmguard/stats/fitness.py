@@ -12,7 +12,7 @@ from pytest_vlmguard.stats.summary import Budget, ErrorGroup, Remark
 
 def unfit_for_baseline(record: Record) -> list[str]:
     """A sentence for each reason why the run may not become a baseline."""
-    reasons = [flaw.text for flaw in unfinished(record, lost(record)) + unmeasured(record)]
+    reasons = [flaw.text for flaw in unfinished(record) + unmeasured(record)]
     if record.scope.shard:
         reasons.append(f"{one_shard(record.scope.shard)}. Run `vlmguard merge`, and accept that.")
     elif record.scope.quick:
@@ -37,7 +37,7 @@ def one_shard(shard: tuple[int, int]) -> str:
 
 
 def lost(record: Record) -> Cells:
-    return Cells.of(record.planned.difference(record.grid))
+    return Cells.of(record.planned - set(record.grid))
 
 
 def errored(record: Record) -> Cells:
@@ -47,7 +47,8 @@ def errored(record: Record) -> Cells:
     return Cells.of([*errors, *record.faults])
 
 
-def unfinished(record: Record, missing: Cells) -> list[Remark]:
+def unfinished(record: Record) -> list[Remark]:
+    missing = lost(record)
     gap = f"{len(missing):,} of {counted(len(record.planned), 'case')}"
     if record.stopped:
         text = f"The run stopped early, with {gap} still to do: {record.stopped.rstrip('.')}."

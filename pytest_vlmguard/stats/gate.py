@@ -5,8 +5,7 @@ from dataclasses import fields, replace
 
 from pytest_vlmguard.core import Record
 from pytest_vlmguard.stats import fitness
-from pytest_vlmguard.stats.axis import split
-from pytest_vlmguard.stats.cells import Cells
+from pytest_vlmguard.stats.axis import Axes, split
 from pytest_vlmguard.stats.comparison import Comparison, by_behavior
 from pytest_vlmguard.stats.doubts import doubts
 from pytest_vlmguard.stats.explanation import headline, next_steps
@@ -15,14 +14,15 @@ from pytest_vlmguard.stats.limits import unchecked_limits
 from pytest_vlmguard.stats.notes import notes
 from pytest_vlmguard.stats.regressions import apply_rules, regressions
 from pytest_vlmguard.stats.sensitivity import assess
-from pytest_vlmguard.stats.summary import Figures, Summary, Verdict
+from pytest_vlmguard.stats.summary import Summary, Verdict
 
 
 def decide(record: Record, baseline: Record | None) -> Summary:
     now = split(record.grid)
-    lost = fitness.lost(record)
-    unfinished = fitness.unfinished(record, lost)
-    summary = _ungated(record, baseline, measure(now, record.cases, quick=record.scope.quick), lost)
+    unfinished = fitness.unfinished(record)
+    summary = replace(
+        _ungated(record, baseline, now), lost=fitness.lost(record).ids if unfinished else []
+    )
     if record.scope.shard:
         # No rule holds on a share of the cases, so a shard has only to finish.
         verdict = Verdict.INCONCLUSIVE if unfinished else Verdict.NO_BASELINE
@@ -59,7 +59,8 @@ def decide(record: Record, baseline: Record | None) -> Summary:
     return _explained(summary, record, comparison)
 
 
-def _ungated(record: Record, baseline: Record | None, figures: Figures, lost: Cells) -> Summary:
+def _ungated(record: Record, baseline: Record | None, now: Axes) -> Summary:
+    figures = measure(now, record.cases, quick=record.scope.quick)
     left_out: dict[str, list[str]] = {}
     for cell, why in sorted(record.left_out.items()):
         left_out.setdefault(why, []).append(cell.id)
@@ -68,7 +69,6 @@ def _ungated(record: Record, baseline: Record | None, figures: Figures, lost: Ce
         verdict=Verdict.INCONCLUSIVE,
         headline="",
         error_groups=fitness.error_groups(record),
-        lost=lost.ids,
         left_out=left_out,
         blind=dict(Counter(sorted(record.blind.values()))),
         suite_cases=len(record.cases),

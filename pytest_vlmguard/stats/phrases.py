@@ -8,12 +8,13 @@ _NAMED = 3
 
 def percent(rate: float) -> str:
     """Only none reads as 0%, and only all as 100%."""
-    return f"{points(rate)}%"
+    if 0 < rate < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < rate < 1 else f"{points(rate)}%"
 
 
 def points(share: float) -> str:
-    digits = 1 if 0.001 <= share <= 0.999 else 4
-    return f"{round(share * 100, digits):g}"
+    return f"{share * 100:.1f}".removesuffix(".0")
 
 
 def some(names: Iterable[str]) -> str:

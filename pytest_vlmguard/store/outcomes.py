@@ -47,9 +47,14 @@ def build_grid(rows: Iterable[tuple[int, str, str, str]], where: Callable[[int],
 
 
 def _grid_of(table: Table) -> Grid:
-    table.require(*COLUMNS)
+    behavior = (
+        "behaviour"
+        if "behaviour" in table.columns and "behavior" not in table.columns
+        else "behavior"
+    )
+    table.require(behavior, "attack", "outcome")
     rows = (
-        (number, row["behavior"].strip(), row["attack"].strip(), row["outcome"].strip().lower())
+        (number, row[behavior], row["attack"], row["outcome"].strip().lower())
         for number, row in table.rows.items()
     )
     return build_grid(rows, table.where)
