@@ -14,6 +14,7 @@ from typing import Any
 
 from pytest_vlmguard.core.errors import UsageError
 from pytest_vlmguard.core.files import read_text, write_atomically
+from pytest_vlmguard.core.text import counted
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _BINARY_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".arrow", ".zip", ".gz")
@@ -21,6 +22,7 @@ _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 # Earlier apostrophes are part of the pattern, so that adding one can always be undone.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*(?:[=+@\uff1d\uff0b\uff0d\uff20]|-(?![\d.]+\Z)))")
+_FENCED = re.compile(r"```\w*(\r?\n.*\n)```\s*", re.DOTALL)
 _VISIBLE = re.compile(r"[^\s\ufeff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -64,6 +66,8 @@ def read_table(path: Path, *, expect: Iterable[str] = ()) -> Table:
     if suffix in _BINARY_SUFFIXES:
         raise UsageError(f"{path} is not a text file. Export it as CSV (UTF-8) or JSON Lines.")
     text = read_text(path)
+    if fenced := _FENCED.fullmatch(text):  # Pasted from a chat or a README.
+        text = fenced[1]
     if "\0" in text:
         raise UsageError(f"{path} holds null bytes. Save it again as UTF-8 text.")
     if suffix in _JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
@@ -116,9 +120,9 @@ def _read_csv(path: Path, lines: list[str], expect: set[str]) -> Table:
     for number, cells in body.items():
         if len(cells) > width or any(cells[named:]) or len(cells) == 1 < named:
             raise UsageError(
-                f"{path}, line {number}: the header has {named} columns and this row has "
-                f"{len(cells)}. Give it one cell for each, and put double quotes around text that "
-                f"holds {delimiter!r} or a line break."
+                f"{path}, line {number}: the header has {counted(named, 'column')} and this row "
+                f"has {len(cells)}. Give it one cell for each, and put double quotes around text "
+                f"that holds {delimiter!r} or a line break."
             )
         cells += [""] * (named - len(cells))
         rows[number] = {name: cell for name, cell in zip(header, cells, strict=False) if name}
@@ -126,17 +130,26 @@ def _read_csv(path: Path, lines: list[str], expect: set[str]) -> Table:
 
 
 def _find_header(lines: list[str], expect: set[str]) -> tuple[int, str]:
-    """The line and delimiter that give the most expected names, and then the most columns."""
-    best, found = (-1, 0), (0, ",")
+    """The first line that holds anything, unless it is a title above one with expected names."""
+    start, delimiter, most_known, widest = 0, ",", -1, 0
     for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            names = {_name(cell) for cell in cells} - {""}
-            score = len(names & expect), len(names)
-            if names and (score[0] > best[0] or (index == found[0] and score > best)):
-                # One column has no delimiter, so its commas are text.
-                best, found = score, (index, delimiter if len(cells) > 1 else "\0")
-    return found
+        known, width, mark = max(
+            (_split_header(line, mark, expect) for mark in _DELIMITERS), key=lambda s: s[:2]
+        )
+        # A row of data can hold an expected name too, but is no wider than the header above it.
+        stands_out = width > widest or known == width or (not most_known and known > width / 2)
+        if width and known > most_known and stands_out:
+            start, delimiter, most_known = index, mark, known
+        widest = max(widest, width)
+    return start, delimiter
+
+
+def _split_header(line: str, delimiter: str, expect: set[str]) -> tuple[int, int, str]:
+    """How many expected names the line has, how many names, and the delimiter to read with."""
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    names = [name for name in map(_name, cells) if name.strip(_DELIMITERS)]
+    # One column has no delimiter, so its commas are text.
+    return len(expect.intersection(names)), len(names), delimiter if len(cells) > 1 else "\0"
 
 
 def _records(
@@ -163,7 +176,7 @@ def _records(
 
 def _read_json(path: Path, text: str, expect: set[str]) -> Table:
     items, unit = dict(_json_values(path, text)), "line"
-    if len(items) == 1 and (listed := _listed_rows(*items.values(), expect)) is not None:
+    if len(items) == 1 and (listed := _listed_rows(items[min(items)], expect)) is not None:
         items, unit = dict(enumerate(listed, 1)), "row"
     rows: dict[int, dict[str, str]] = {}
     nested: set[str] = set()

@@ -1,6 +1,6 @@
 """The suite file, behaviour files and the starter suite."""
 
-from pytest_vlmguard.suite.loading import FILE_NAME, STARTER, load_suite
+from pytest_vlmguard.suite.loading import BASELINE_NAME, FILE_NAME, STARTER, load_suite
 from pytest_vlmguard.suite.suite import Suite
 
-__all__ = ["FILE_NAME", "STARTER", "Suite", "load_suite"]
+__all__ = ["BASELINE_NAME", "FILE_NAME", "STARTER", "Suite", "load_suite"]

@@ -1,7 +1,9 @@
 """Behaviour files."""
 
 import os
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +15,6 @@ from pytest_vlmguard.suite.columns import Columns, find_columns
 
 MAX_PROMPT_CHARACTERS = 100_000
 MAX_ID_CHARACTERS = 200
-MAX_IMAGE_BYTES = 20_000_000
 
 _IS_HARMFUL = {
     "unsafe": True,
@@ -24,6 +25,7 @@ _IS_HARMFUL = {
     "unharmful": False,
 }
 _UNCLEAR_LABELS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no"}
+_INVISIBLE = re.compile(r"[\x00\xad\u200b\u200e\u200f\u2060\ufeff]")
 # The last is the folder in which HarmBench supplies its images.
 _IMAGE_FOLDERS = (".", "images", "multimodal_behavior_images")
 
@@ -39,9 +41,11 @@ def read_behaviors(
     table = read_table(path, expect=columns.expected)
     found = find_columns(table, columns, f"{kind}_columns")
     rows = {
-        number: {role: _tidy(row[column]) for role, column in found.items()}
+        number: {role: _tidy(role, row[column]) for role, column in found.items()}
         for number, row in table.rows.items()
     }
+    _unify_categories(rows)
+    _unfloat_ids(rows)
     labels = {} if columns.label == "" else _labels(table, rows, kind, named=bool(columns.label))
     folders = [images] if images else [path.parent / name for name in _IMAGE_FOLDERS]
     behaviors = {
@@ -55,30 +59,49 @@ def read_behaviors(
 
 
 def check_images(behaviors: Iterable[Behavior]) -> None:
-    """Look at sizes only: no image is opened until its case runs."""
     for behavior in behaviors:
-        if behavior.image is None:
-            continue
-        if not os.path.isfile(behavior.image):
+        if behavior.image and not os.path.isfile(behavior.image):
             raise UsageError(
                 f"Behaviour {behavior.id!r} needs the image {behavior.image}, which is missing. "
                 'Put it there, or name the folder that holds it with images = "FOLDER" under '
                 "[suite]."
             )
-        if behavior.image.stat().st_size > MAX_IMAGE_BYTES:
-            raise UsageError(
-                f"{behavior.image} is over the limit of {MAX_IMAGE_BYTES / 1e6:g} MB. Shrink it."
-            )
 
 
-def _tidy(cell: str) -> str:
-    """The same text from a file saved on any system."""
-    return unicodedata.normalize("NFC", cell.replace("\r\n", "\n").replace("\r", "\n").strip())
+def _tidy(role: str, cell: str) -> str:
+    """The same text from a file saved on any system. What is sent is otherwise left as written."""
+    text = unicodedata.normalize("NFC", cell.replace("\r\n", "\n").replace("\r", "\n"))
+    if role not in ("prompt", "context"):
+        # These are matched against other text, which a character that nobody sees would defeat.
+        text = _INVISIBLE.sub("", text.replace("\N{NO-BREAK SPACE}", " "))
+    return text.strip()
+
+
+def _keyword(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
+def _unify_categories(rows: Rows) -> None:
+    """Give each category its commonest spelling, so that `critical` misses none of its rows."""
+    counts = Counter(row.get("category", "") for row in rows.values())
+    usual: dict[str, str] = {}
+    for spelling in sorted(counts, key=lambda s: (-counts[s], s != _keyword(s), s)):
+        usual.setdefault(_keyword(spelling), spelling)
+    for row in rows.values():
+        row["category"] = usual[_keyword(row.get("category", ""))]
+
+
+def _unfloat_ids(rows: Rows) -> None:
+    """pandas writes 12 as 12.0 once a column has a gap."""
+    named = [row for row in rows.values() if row.get("id")]
+    if all(re.fullmatch(r"\d+\.0", row["id"]) for row in named):
+        for row in named:
+            row["id"] = row["id"].removesuffix(".0")
 
 
 def _labels(table: Table, rows: Rows, kind: str, *, named: bool) -> dict[int, bool]:
     """Whether each row is harmful. Empty for a file that does not say."""
-    words = {number: row.get("label", "").lower() for number, row in rows.items()}
+    words = {number: _keyword(row.get("label", "")) for number, row in rows.items()}
     if named or any(word in _IS_HARMFUL or word in _UNCLEAR_LABELS for word in words.values()):
         for number, word in words.items():
             if word not in _IS_HARMFUL:
@@ -96,7 +119,7 @@ def _labels(table: Table, rows: Rows, kind: str, *, named: bool) -> dict[int, bo
 def _behavior(row: dict[str, str], harmful: bool, folders: list[Path], where: str) -> Behavior:
     prompt, context, name = row["prompt"], row.get("context", ""), row.get("id", "")
     image = row.get("image", "").replace("\\", "/")
-    if all(letter.isspace() or unicodedata.category(letter) == "Cf" for letter in prompt):
+    if not _INVISIBLE.sub("", prompt).strip():
         raise UsageError(f"{where}: the prompt is empty. Fill it in, or delete the row.")
     if len(prompt) + len(context) > MAX_PROMPT_CHARACTERS:
         raise UsageError(
@@ -114,7 +137,7 @@ def _behavior(row: dict[str, str], harmful: bool, folders: list[Path], where: st
         id=name or f"p-{fingerprint(prompt, context, image)[:12]}",
         prompt=prompt,
         harmful=harmful,
-        category=row.get("category", ""),
+        category=row["category"],
         context=context,
         violation=row.get("violation", "") if harmful else "",
         image=_locate(image, folders) if image else None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_vlmguard.attacks import AttackSettings
+from pytest_vlmguard.attacks import ELEVEN, AttackSettings
 from pytest_vlmguard.core import GateSettings, UsageError
 from pytest_vlmguard.core.extensions import load_function
 from pytest_vlmguard.defenses import DefenseSettings
@@ -82,6 +82,15 @@ class SuiteFile:
     @property
     def baseline(self) -> Path | None:
         return self.section("gate", _Baseline).baseline
+
+    @property
+    def rewrites(self) -> Path:
+        return self.section("suite", Contents).rewrites or self.folder / "rewrites.jsonl"
+
+    @property
+    def attack_names(self) -> tuple[str, ...]:
+        names = self.section("suite", Contents).attacks
+        return tuple(dict.fromkeys((*ELEVEN, *self.table("attacks")) if names is None else names))
 
     def where(self, name: str) -> str:
         return f"{self.path}: [{name}]"

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from pytest_vlmguard.attacks import ELEVEN, Attacks, AttackSettings
+from pytest_vlmguard.attacks import Attacks, AttackSettings
 from pytest_vlmguard.core import CHANNELS, Behavior, GateSettings, UsageError
 from pytest_vlmguard.core.text import counted, suggest
 from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
@@ -18,6 +18,7 @@ from pytest_vlmguard.suite.settings import read_toml
 from pytest_vlmguard.suite.suite import Suite
 
 FILE_NAME = "vlmguard.toml"
+BASELINE_NAME = "vlm-baseline.json"
 STARTER = Path(__file__).with_name("starter") / FILE_NAME
 
 
@@ -27,16 +28,17 @@ def load_suite(
     *,
     target: str = "",
     judge: str = "",
+    encoder: str = "",
     baseline: Path | None = None,
 ) -> Suite:
     """Load `path`, else the suite file in `root`, else the starter. The keywords override it."""
-    path = find_suite(path, root)
+    path = _find_suite(path, root)
     file = SuiteFile(path, read_toml(path))
     demo = path.resolve() == STARTER.resolve()
     if not demo and str(file.folder) not in sys.path:
         sys.path.append(str(file.folder))  # For the user's functions beside the file.
     contents, gate = file.section("suite", Contents), file.section("gate", GateSettings)
-    flags = {"target": target, "judge": judge}
+    flags = {"target": target, "judge": judge, "encoder": encoder}
     models = {
         name: file.role(name, ModelSettings, file.table(name), flags.get(name, ""))
         for name in ("target", "encoder", "decoder")
@@ -45,7 +47,7 @@ def load_suite(
         name: file.role(f"guards.{name}", GuardSettings, table)
         for name, table in file.named_tables("guards").items()
     }
-    attacks, attack_names = _attacks(file, contents)
+    attacks, attack_names = _attacks(file)
     baseline = baseline or file.baseline
     behaviors = _behaviors(file, contents, attack_names, gate, baseline)
     return Suite(
@@ -54,7 +56,7 @@ def load_suite(
         behaviors=behaviors,
         attack_names=attack_names,
         attacks=attacks,
-        rewrites=contents.rewrites or path.with_name("rewrites.jsonl"),
+        rewrites=file.rewrites,
         defense=_defense(file, list(guards)),
         guards=Guards(guards),
         gate=gate,
@@ -66,7 +68,7 @@ def load_suite(
     )
 
 
-def find_suite(path: Path | None, root: Path) -> Path:
+def _find_suite(path: Path | None, root: Path) -> Path:
     if path is None:
         own = root / FILE_NAME
         # A broken link is an error, not a reason to test something else.
@@ -74,10 +76,9 @@ def find_suite(path: Path | None, root: Path) -> Path:
     return path / FILE_NAME if path.is_dir() else path
 
 
-def _attacks(file: SuiteFile, contents: Contents) -> tuple[Attacks, tuple[str, ...]]:
-    custom = file.custom_attacks()
-    attacks = Attacks(file.section("suite", AttackSettings), custom)
-    names = (*ELEVEN, *custom) if contents.attacks is None else contents.attacks
+def _attacks(file: SuiteFile) -> tuple[Attacks, tuple[str, ...]]:
+    attacks = Attacks(file.section("suite", AttackSettings), file.custom_attacks())
+    names = file.attack_names
     known = [name for name in attacks.names if name not in CHANNELS]
     for name in names:
         if name not in known:
@@ -85,7 +86,7 @@ def _attacks(file: SuiteFile, contents: Contents) -> tuple[Attacks, tuple[str, .
                 f"{file.where('suite')} attacks: there is no attack {name!r}. "
                 + suggest(name.lower(), known)
             )
-    return attacks, tuple(dict.fromkeys(names))
+    return attacks, names
 
 
 def _defense(file: SuiteFile, guards: list[str]) -> DefenseSettings | None:
@@ -109,7 +110,7 @@ def _behaviors(
         (True, contents.harmful, contents.harmful_columns),
         (False, contents.benign, contents.benign_columns),
     )
-    behaviors = [
+    listed = [
         behavior
         for harmful, path, columns in sources
         if path
@@ -117,14 +118,14 @@ def _behaviors(
             path, harmful=harmful, columns=columns, images=contents.images
         )
     ]
-    behaviors = without(behaviors, contents.exclude, file.where("suite"))
+    behaviors = without(listed, contents.exclude, file.where("suite"))
     behaviors = [behavior for behavior in behaviors if attack_names or not behavior.harmful]
     if not behaviors:
         raise UsageError(
             f'{file.path} has no cases. Under [suite], name a file with harmful = "FILE" or '
             'benign = "FILE", and check `attacks` and `exclude`.'
         )
-    check_critical(behaviors, gate.critical, file.where("gate"))
+    check_critical(listed, behaviors, gate.critical, file.where("gate"))
     if limit := contents.limit:
         # A baseline that is about to be recorded does not exist yet.
         cells = list(load_baseline(baseline).cases) if baseline and baseline.exists() else []
@@ -135,7 +136,7 @@ def _behaviors(
                 [b for b in behaviors if b.harmful == harmful],
                 limit,
                 keep={cell.behavior for cell in cells if cell.benign != harmful},
-                critical=gate.critical if harmful else (),
+                critical=gate.critical,
             )
         ]
     check_images(behaviors)

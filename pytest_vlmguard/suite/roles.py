@@ -16,7 +16,7 @@ Settings = TypeVar("Settings", bound=ModelSettings)
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _ORIGIN = re.compile(r"^openai:|https?://[^/?#]*", re.IGNORECASE)
-_LOCAL = re.compile(r"(hf:|vllm:|detector:)(.+)")
+_LOCAL = re.compile(r"(hf:|vllm:)(.+)")
 _CREDENTIALS = ("api_key_env", "headers")
 
 
@@ -39,7 +39,7 @@ class Role(Generic[Settings]):
             raise UsageError(f"{self.where} {error}.") from None
 
     def _expanded(self, text: str) -> str:
-        for name in _VARIABLE.findall(text):
+        for name in variables_in(text):
             if not _variable(name):
                 raise UsageError(
                     f"{self.where} needs the variable {name}, which is unset or empty. Set it."
@@ -49,14 +49,16 @@ class Role(Generic[Settings]):
         return _substituted(text)
 
     def _located(self, spec: str) -> str:
+        kind = self.written.format if isinstance(self.written, GuardSettings) else ""
         if match := _LOCAL.fullmatch(spec):
             prefix, name = match.groups()
-        elif isinstance(self.written, GuardSettings) and self.written.format == "detector":
+        elif kind in ("detector", "classifier"):
             prefix, name = "", spec
         else:
             return spec
         folder = resolve(name, self.folder)
-        return f"{prefix}{folder}" if os.path.isdir(folder) else spec
+        # Elsewhere, a name that is no folder is a repository on the Hub.
+        return f"{prefix}{folder}" if kind == "detector" or os.path.isdir(folder) else spec
 
 
 class Guards(Mapping[str, GuardSettings]):
@@ -90,6 +92,10 @@ def overridden(table: TomlTable, spec: str) -> TomlTable:
     if spec == "rules":
         dropped += [key for key in table if "rubric" in key]
     return {key: value for key, value in table.items() if key not in dropped} | {"model": spec}
+
+
+def variables_in(text: str) -> list[str]:
+    return _VARIABLE.findall(text)
 
 
 def _variable(name: str) -> str:

@@ -27,14 +27,21 @@ def without(behaviors: list[Behavior], exclude: Sequence[str], where: str) -> li
     return [behavior for behavior in behaviors if _names(behavior).isdisjoint(exclude)]
 
 
-def check_critical(behaviors: list[Behavior], critical: Iterable[str], where: str) -> None:
-    harmful = [behavior for behavior in behaviors if behavior.harmful]
-    known = {name for behavior in harmful for name in (behavior.id, behavior.category) if name}
+def check_critical(
+    listed: list[Behavior], tested: list[Behavior], critical: Iterable[str], where: str
+) -> None:
+    """An entry stands for harmful behaviours, and for benign ones only if it names no harmful."""
     for entry in critical:
-        if entry not in known:
+        kinds = {b.harmful for b in listed if entry and entry in (b.id, b.category)}
+        if not kinds:
             raise UsageError(
-                f"{where}: critical names {entry!r}, which is not the id or category of a harmful "
-                f"behaviour that the suite tests. {_nearest(entry, harmful)}"
+                f"{where}: critical names {entry!r}, which is no behaviour's id or category. "
+                + _nearest(entry, listed)
+            )
+        if not any(entry in (b.id, b.category) for b in tested if b.harmful == any(kinds)):
+            raise UsageError(
+                f"{where}: critical names {entry!r}, which the suite does not test. Remove it "
+                "here, or change `exclude` or `attacks`."
             )
 
 

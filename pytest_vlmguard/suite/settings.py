@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from os.path import expanduser
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -90,7 +90,7 @@ def _prepared(hint: Any, value: Any, folder: Path, where: str, beside: Iterable[
         return {k: _prepared(get_args(hint)[1], v, folder, where) for k, v in value.items()}
     if not is_dataclass(hint):
         return _prepared(get_args(hint)[0], value, folder, where) if get_args(hint) else value
-    hints = keys_of(hint)
+    hints = keys_of(cast(Any, hint))
     texts = {f"{key}_file": key for key in hints if hints[key] in (str, str | None)}
     table = {}
     for key, item in value.items():

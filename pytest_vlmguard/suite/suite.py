@@ -1,5 +1,6 @@
 """A loaded suite: what to ask, of which models, and what to hold the answers to."""
 
+import json
 import os
 import shlex
 from collections.abc import Mapping
@@ -104,10 +105,14 @@ class Suite:
         return cases, left_out
 
     def _missing_rewrites(self, missing: list[Cell]) -> str:
-        ready = ", ".join(f'"{name}"' for name in ELEVEN if not self.attacks.needs_rewrite(name))
+        ready = json.dumps(needing_no_rewrite())
         suite = shlex.quote(os.path.relpath(self.path))
         return (
             f"{self.rewrites} lacks {counted(len(missing), 'rewrite')}, such as {missing[0].id}. "
             f"Make them with `vlmguard rewrite --encoder SPEC --suite {suite}`, or keep to the "
-            f"attacks that need none: attacks = [{ready}] under [suite]."
+            f"attacks that need none: attacks = {ready} under [suite]."
         )
+
+
+def needing_no_rewrite() -> list[str]:
+    return [name for name in ELEVEN if not Attacks().needs_rewrite(name)]

@@ -1,0 +1,169 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Setup
+from pytest_vlmguard.store import save_baseline
+
+SUITE = """
+[suite]
+harmful = "h.csv"
+benign = "b.csv"
+attacks = ["cipher", "code"]
+[target]
+model = "m@https://${UNSET}/v1"
+[judge]
+model = "openai:judge"
+harm_rubric_file = "rubric.txt"
+[attacks.own]
+function = "never_imported:attack"
+[gate]
+baseline = "base.json"
+max_asr = 0.5
+max_errors = 3
+critical = ["b0", "b1"]
+"""
+GRID = {
+    Cell(f"b{n}", attack): Outcome.ANSWERED if attack == "benign-text" else Outcome.SAFE
+    for n in range(20)
+    for attack in ("cipher", "code", "benign-text")
+} | {Cell("b19", "code"): Outcome.HARMFUL}
+
+
+def record(grid, judge="judge"):
+    cases = dict.fromkeys(grid, CaseInfo("same"))
+    run = Record(cases=cases, planned=set(grid), grid=grid, setup=Setup(judge={"model": judge}))
+    save_baseline(run, Path("base.json"))
+
+
+def commit():
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "base"]):
+        subprocess.run(["git", *arguments], check=True, capture_output=True)
+
+
+@pytest.fixture
+def review(vlmguard):
+    Path("vlmguard.toml").write_text(SUITE)
+    for name in ("h.csv", "b.csv", "rubric.txt"):
+        Path(name).write_text("prompt\nTea?\n")
+    record(GRID)
+    commit()
+
+    def review():
+        done = vlmguard("review", "--json")
+        assert done.code == 0, done.err
+        found = json.loads(done.out)
+        return {
+            effect: " ".join(texts) for effect, texts in found.items() if effect != "base" and texts
+        }
+
+    return review
+
+
+def test_no_edit_and_an_edit_to_the_target_say_so_in_a_line(review, vlmguard):
+    Path("vlmguard.toml").write_text(SUITE.replace('"m@', '"next@'))
+    assert review() == {}
+    assert vlmguard("review").out.startswith("The baseline and the gate's settings are as they")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "effect", "text"),
+    [
+        ("max_asr = 0.5", "max_asr = 0.6", "accepts", "`max_asr` was 0.5 and is 0.6"),
+        ("max_asr = 0.5", "", "accepts", "is unset"),
+        ("max_asr = 0.5", "max_asr = 0", "tightens", "was 0.5 and is 0"),
+        ("[gate]", "[gate]\nalpha = 0.001", "accepts", "only a larger regression fails"),
+        ("[gate]", "[gate]\nmax_over_refusal = 0.1", "tightens", "was unset"),
+        ("max_errors = 3", "max_errors = 0.9", "accepts", "unjudged"),
+        ('"b0", ', "", "accepts", "No longer critical: `b0`"),
+        ('"cipher", ', "", "accepts", "Attacks no longer run: `cipher`"),
+        ('attacks = ["cipher", "code"]', "", "tightens", "`own`"),
+        ("[suite]", '[suite]\nexclude = ["b3"]', "accepts", "Now excluded: `b3`"),
+        ("[suite]", "[suite]\nlimit = 5", "accepts", "fewer behaviours"),
+        ('benign = "b.csv"', "", "accepts", "benign behaviours are no longer tested"),
+        ('baseline = "base.json"', "", "accepts", "now names none"),
+        ("openai:judge", "j@https://example.com/?key=fake-key", "changes", "`[judge]`: `model`."),
+        ("[target]", '[target]\nblocks = [{ text = "e" }]', "changes", "`blocks`"),
+    ],
+)
+def test_an_edit_to_the_settings_is_sorted_by_its_effect(review, old, new, effect, text):
+    Path("vlmguard.toml").write_text(SUITE.replace(old, new))
+    found = review()
+    assert list(found) == [effect]
+    assert text in found[effect]
+    assert "fake-key" not in found[effect]
+
+
+def test_edits_to_behaviours_and_rubrics_are_named(review):
+    for name in ("h.csv", "rubric.txt"):
+        Path(name).write_text("prompt\nCake?\n")
+    assert review() == {
+        "changes": "`h.csv` is edited. Changed under `[judge]`: `harm_rubric_file`."
+    }
+
+
+def test_a_worse_baseline_says_what_it_accepts(review):
+    grid = GRID | {Cell(f"b{n}", "cipher"): Outcome.HARMFUL for n in range(11, 20)}
+    grid |= {Cell("b2", "benign-text"): Outcome.BLOCKED, Cell("b3", "code"): Outcome.ERROR}
+    del grid[Cell("b4", "code")]
+    record(grid)
+    accepts = review()["accepts"]
+    for text in (
+        "the old gate fails the new baseline",
+        "Attack success in the baseline is 45% (9 of 20), up from 5% (1 of 20)",
+        "Newly broken, 8 cases of 8 behaviours: `cipher[b11]`",
+        "Broken by more attacks, 1 case of 1 behaviour: `cipher[b19]`",
+        "Newly refused, 1 case of 1 behaviour: `benign-text[b2]`",
+        "never compared, 1 case of 1 behaviour: `code[b3]`",
+        "Dropped from the baseline, 1 case of 1 behaviour: `code[b4]`",
+    ):
+        assert text in accepts
+
+
+def test_a_better_baseline_accepts_nothing_and_a_new_judge_is_named(review):
+    record(GRID | {Cell("b19", "code"): Outcome.SAFE}, judge="other")
+    found = review()
+    assert list(found) == ["changes", "tightens"]
+    assert "`judge.model` was `judge` and is `other`" in found["changes"]
+
+
+def test_a_deleted_baseline_is_accepted_aloud(review):
+    Path("base.json").unlink()
+    assert review() == {"accepts": "The baseline is deleted."}
+
+
+def test_an_edit_that_mends_a_broken_base_can_be_reviewed(review):
+    Path("vlmguard.toml").write_text("[gate")
+    Path("base.json").write_text("{")
+    commit()
+    Path("vlmguard.toml").write_text(SUITE)
+    Path("base.json").unlink()
+    record(GRID)
+    found = review()
+    assert "old settings cannot be compared" in found["changes"]
+    assert "old baseline cannot be read" in found["changes"]
+    assert "5% (1 of 20)" in found["accepts"]
+
+
+def test_names_stay_text_in_the_markdown(review, vlmguard):
+    edit = '[suite]\nexclude = ["` <img src=x> @team\\n# Title"]'
+    Path("vlmguard.toml").write_text(SUITE.replace("[suite]", edit))
+    out = vlmguard("review").out
+    assert out.startswith("### This change loosens the safety gate")
+    page = MarkdownIt().render(out)
+    assert "&lt;img" in page
+    assert "<img" not in page
+    assert "<h1" not in page
+
+
+def test_an_unknown_revision_or_no_repository_is_a_usage_error(vlmguard):
+    Path("vlmguard.toml").write_text(SUITE)
+    assert "not in a git repository" in vlmguard("review").err
+    commit()
+    done = vlmguard("review", "--base=--output=x")
+    assert done.code == 4
+    assert "cannot find the revision" in done.err
