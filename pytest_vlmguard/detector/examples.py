@@ -1,8 +1,9 @@
 """Labelled requests: read from a file, and passed through the project's attacks."""
 
+import math
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -85,18 +86,19 @@ def read_examples(path: Path) -> list[Example]:
 class Augmentation:
     """Each attack is applied to as many benign requests as harmful ones, `per_class` at most."""
 
-    names: Sequence[str]
-    attacks: Attacks
-    rewrites: Rewrites
-    per_class: int
+    names: Sequence[str] = ()
+    attacks: Attacks = field(default_factory=Attacks)
+    rewrites: Rewrites = field(default_factory=dict)
+    per_class: int = 0
 
-    def copies(self, examples: Sequence[Example], seed: int) -> list[Example]:
+    def copies(self, examples: Sequence[Example], seed: int, share: float = 1) -> list[Example]:
+        """`share` scales `per_class`, for a smaller part of the data."""
         originals = [e for e in examples if e.prompt.strip() and e.attack in ("", PLAIN)]
         copies: list[Example] = []
         for name in self.names:
             random.Random(f"{seed} {name}").shuffle(originals)
             sides = [
-                islice(self._attacked(name, originals, harmful), self.per_class)
+                islice(self._attacked(name, originals, harmful), math.ceil(self.per_class * share))
                 for harmful in (True, False)
             ]
             copies += [copy for pair in zip(*sides, strict=False) for copy in pair]
@@ -104,13 +106,14 @@ class Augmentation:
 
     def check(self, examples: Sequence[Example]) -> None:
         """An attack that met only one class would teach the detector its own look."""
-        for name in filter(self.attacks.needs_rewrite, self.names):
-            covered = {e.harmful for e in examples if self.rewrites.get((e.prompt, name))}
-            if len(covered) < 2:
-                raise UsageError(
-                    f"{name} needs frozen rewrites of both harmful and benign prompts of this "
-                    "file. Make them with `vlmguard rewrite` and pass that --suite, or drop it."
+        for name in self.names:
+            if not replace(self, names=[name], per_class=1).copies(examples, seed=0):
+                fix = (
+                    "Freeze their rewrites with `vlmguard rewrite` and pass that --suite."
+                    if self.attacks.needs_rewrite(name)
+                    else "Add rows that it can take."
                 )
+                raise UsageError(f"{name} needs both harmful and benign prompts to attack. {fix}")
 
     def _attacked(self, name: str, examples: list[Example], harmful: bool) -> Iterator[Example]:
         for example in examples:

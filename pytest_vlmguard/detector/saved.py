@@ -11,10 +11,10 @@ import safetensors.numpy
 
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.files import read_text, write_atomically
+from pytest_vlmguard.detector.classifiers import CLASSIFIERS
 from pytest_vlmguard.detector.classifiers.lesson import Weights
 from pytest_vlmguard.detector.examples import BENIGN
 from pytest_vlmguard.detector.senses import Encoders
-from pytest_vlmguard.detector.settings import MODELS
 
 FORMAT = 1
 MANIFEST = "detector.json"
@@ -38,7 +38,7 @@ class Manifest:
     """How many training rows each label had."""
 
     def __post_init__(self) -> None:
-        if self.model not in MODELS:
+        if self.model not in CLASSIFIERS:
             raise ValueError(f"there is no model {self.model!r}")
         if len(self.labels) < 2 or self.labels[0] != BENIGN:
             raise ValueError(f"the labels must be {BENIGN} and then the policies")

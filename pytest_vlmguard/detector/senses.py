@@ -34,6 +34,12 @@ class Senses:
     encoders: Encoders
     progress: bool = False
 
+    def load(self) -> None:
+        """All at once, so that a bad name shows before any long work."""
+        for job in ("text", "image", "harm"):
+            if checkpoint := getattr(self.encoders, job):
+                pretrained.load(checkpoint, job)
+
     def read(self, image: Image.Image) -> str:
         return ocr.read_text(image)
 

@@ -2,14 +2,6 @@
 
 from dataclasses import dataclass
 
-MODELS = {
-    "linear-text": "logistic regression on the text alone",
-    "linear": "logistic regression with image features",
-    "forest": "a random forest",
-    "network": "the two-branch network",
-    "encoder": "pretrained text and image encoders",
-}
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrainingSettings:

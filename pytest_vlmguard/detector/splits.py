@@ -2,9 +2,10 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Self
 
 from pytest_vlmguard.detector.views import Sample
 from pytest_vlmguard.detector.wording import words
@@ -25,6 +26,14 @@ class Split:
     test: list[Sample] = field(default_factory=list)
     left_out: list[Sample] = field(default_factory=list)
     """Rows whose request fell in one part and whose template in another."""
+
+    def changed(self, change: Callable[[list[Sample], float], list[Sample]]) -> Self:
+        """`change` is given each part, and the size it should have beside the training part."""
+        parts = {
+            name: change(getattr(self, name), share / SHARES["train"])
+            for name, share in SHARES.items()
+        }
+        return replace(self, **parts)
 
 
 def split(samples: Sequence[Sample], seed: int) -> Split:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from pytest_vlmguard.core import CallError, GuardCheck, RejectedError, Stimulus, UsageError
-from pytest_vlmguard.detector import pretrained, saved
+from pytest_vlmguard.detector import saved
 from pytest_vlmguard.detector.classifiers import CLASSIFIERS
 from pytest_vlmguard.detector.classifiers.lesson import Weights
 from pytest_vlmguard.detector.examples import MAX_CHARACTERS
@@ -30,8 +30,7 @@ class Detector:
     def load(cls, folder: Path) -> Self:
         manifest, weights = saved.load(folder)
         detector = cls(manifest, weights, Senses(manifest.encoders))
-        if manifest.encoders.image:
-            pretrained.load(manifest.encoders.image, "image")
+        detector.senses.load()
         try:
             faithful = detector.senses.matches(weights["signature"])
             if faithful:

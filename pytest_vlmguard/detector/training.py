@@ -12,14 +12,14 @@ from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import counted, fingerprint
 from pytest_vlmguard.detector.classifiers import CLASSIFIERS
 from pytest_vlmguard.detector.classifiers.lesson import Lesson
-from pytest_vlmguard.detector.examples import BENIGN, Example
+from pytest_vlmguard.detector.examples import BENIGN, Augmentation, Example
 from pytest_vlmguard.detector.pretrained import Checkpoint
 from pytest_vlmguard.detector.saved import Manifest
 from pytest_vlmguard.detector.senses import Array, Encoders, Senses
 from pytest_vlmguard.detector.settings import TrainingSettings
 from pytest_vlmguard.detector.splits import Split
 from pytest_vlmguard.detector.trained import Detector, scores
-from pytest_vlmguard.detector.views import Sample
+from pytest_vlmguard.detector.views import Sample, look_at_all
 
 _LOPSIDED = 20
 
@@ -40,6 +40,16 @@ def encoders_for(settings: TrainingSettings, *, images: bool) -> Encoders:
         return Encoders(harm=Checkpoint.pinned(settings.harm_model))
     image = Checkpoint.pinned(settings.image_encoder) if images else None
     return Encoders(text=Checkpoint.pinned(settings.text_encoder), image=image)
+
+
+def augmented(parts: Split, augmentation: Augmentation, senses: Senses, seed: int) -> Split:
+    """Copies are made after the split, so each stays in its original's part."""
+
+    def with_copies(samples: list[Sample], share: float) -> list[Sample]:
+        copies = augmentation.copies([sample.example for sample in samples], seed, share)
+        return samples + look_at_all(copies, senses)
+
+    return parts.changed(with_copies)
 
 
 def train(
@@ -112,9 +122,15 @@ def threshold_for(benign_scores: Array, rate: float) -> float:
     return float(np.sort(benign_scores)[-rank])
 
 
-def cautions(parts: Split, false_alarms: float) -> list[str]:
+def cautions(parts: Split, manifest: Manifest) -> list[str]:
     """What in the data makes the detector less than it seems."""
     found = []
+    false_alarms = manifest.false_alarms
+    if unread := len(parts.train) - sum(manifest.rows.values()):
+        found.append(
+            f"To save time, {counted(unread, 'training row')} of the commonest kinds went unread. "
+            "Raise --max-characters to use more."
+        )
     benign = sum(not sample.example.harmful for sample in parts.validation)
     if 1 / (benign + 1) > false_alarms:
         found.append(

@@ -1,7 +1,7 @@
 """All that is known of a request before any reply: its words, and what its images show."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_vlmguard.core import CallError, Stimulus, UsageError
@@ -85,14 +85,12 @@ def look(stimulus: Stimulus, senses: Senses, description: str = "") -> View:
     )
 
 
-def look_at_all(
-    examples: Sequence[Example], senses: Senses, descriptions: Mapping[Example, str]
-) -> list[Sample]:
+def look_at_all(examples: Sequence[Example], senses: Senses) -> list[Sample]:
     pictured = [example for example in examples if example.has_images]
     views = {}
     for example in tracked(pictured, "Reading images", "image") if pictured else ():
         try:
-            views[example] = look(example.stimulus(), senses, descriptions.get(example, ""))
+            views[example] = look(example.stimulus(), senses)
         except CallError as error:
             raise UsageError(f"{example.where}: {error}. Replace the image or the row.") from None
     return [Sample(e, views.get(e) or View(text=e.stimulus().text)) for e in examples]

@@ -1,6 +1,7 @@
 """The paper's features. Query, OCR text and description share one TF-IDF space."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +21,7 @@ _SCALE = 0.1
 
 def _terms(text: str) -> list[str]:
     words = wording.words(text)
-    return [*words, *map(" ".join, zip(words, words[1:], strict=False))]
+    return [*words, *map(" ".join, pairwise(words))]
 
 
 def learn_space(views: Sequence[View]) -> Weights:
