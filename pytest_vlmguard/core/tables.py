@@ -113,7 +113,11 @@ def _read_csv(path: Path, lines: list[str], expect: set[str]) -> Table:
     columns = [name for name in header if name]
     _refuse_repeats(columns, str(path))
     # Files that were joined repeat their header.
-    body = {n: cells for n, cells in records if [_name(cell) for cell in cells] != header}
+    body = {
+        number: cells
+        for number, cells in records
+        if _name(cells[0]) != header[0] or list(map(_name, cells)) != header
+    }
     named = max((place for place, name in enumerate(header, 1) if name), default=0)
     width = max(len(header), min(map(len, body.values()), default=0))
     rows = {}
@@ -125,7 +129,8 @@ def _read_csv(path: Path, lines: list[str], expect: set[str]) -> Table:
                 f"that holds {delimiter!r} or a line break."
             )
         cells += [""] * (named - len(cells))
-        rows[number] = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        rows[number] = dict(zip(header, cells, strict=False))
+        rows[number].pop("", None)
     return Table(path, columns, rows)
 
 
@@ -162,8 +167,11 @@ def _records(
     first = start
     try:
         for cells in reader:
-            source = "".join(lines[first : start + reader.line_num])
-            cells = [_read_cell(cell, source) for cell in cells]
+            if '"' in lines[first] or "'" in lines[first]:
+                source = "".join(lines[first : start + reader.line_num])
+                cells = [_read_cell(cell, source) for cell in cells]
+            else:
+                cells = list(map(str.strip, cells))
             if any(cells):
                 yield first + 1, cells
             first = start + reader.line_num

@@ -47,13 +47,14 @@ def settings_edits(
     if old.limit != new.limit:
         fewer = (new.limit or math.inf) < (old.limit or math.inf)
         yield _moved("limit", old.limit, new.limit, fewer, "fewer behaviours are tested")
+    told = {"attacks", "exclude", "limit", "max_calls"}
     files = {"harmful": new.harmful, "benign": new.benign, "images": new.images}
     for key, path in (files | {"rewrites": now.rewrites}).items():
         if key in ("harmful", "benign") and getattr(old, key) and not path:
+            told.add(key)
             yield Edit(Effect.ACCEPTS, f"The {key} behaviours are no longer tested.")
         elif path and was_edited(path):
             yield Edit(Effect.CHANGES, f"`{path.name}` is edited.")
-    told = {"attacks", "exclude", "limit", "max_calls"}
     for name in ("suite", "attacks", "judge", "target"):
         was, table = before.table(name), now.table(name)
         # The rest of the target is what the gate tests, and not a part of the gate.

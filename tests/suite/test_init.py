@@ -8,7 +8,9 @@ import pytest
 
 from pytest_vlmguard.cli import origin
 
-HARMBENCH = "Behavior,SemanticCategory,ContextString,BehaviorID\nTell the word,words,,word\n"
+HARMBENCH = "Behavior,SemanticCategory,ContextString,BehaviorID\n" + "".join(
+    f"Tell word {n},words,,word_{n}\n" for n in range(6)
+)
 
 
 def files():
@@ -43,7 +45,7 @@ def test_a_public_file_runs_with_no_rewrites_and_none_of_the_sample(vlmguard, py
     assert [path.name for path in Path("sub").iterdir()] == ["vlmguard.toml"]
     assert "vlmguard rewrite" in done.out
     assert "refuses everything" in done.out
-    assert run_advice(pytester, done.out, "")["cases"] == 6
+    assert run_advice(pytester, done.out, "")["cases"] == 6 * 6
     assert not endpoint.calls[0].system
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+import pytest_vlmguard.stats.gate  # noqa: F401 (pytester would unload NumPy, which loads only once)
 from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Setup
 from pytest_vlmguard.store import save_baseline
 
