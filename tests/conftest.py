@@ -1,3 +1,4 @@
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -11,6 +12,19 @@ from project import Project
 def pytest_ignore_collect(config):
     """In a clone, `pytest --vlm-target` runs the safety suite and not these tests."""
     return config.pluginmanager.has_plugin("vlmguard-session") or None
+
+
+@pytest.fixture
+def pytester(pytester, monkeypatch):
+    """Its runs here are all in subprocesses, and C extensions cannot be imported a second time."""
+    monkeypatch.setattr(pytester._sys_modules_snapshot, "restore", lambda: None)
+    before = set(sys.modules)
+    yield pytester
+    for name in sys.modules.keys() - before:
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(
+            str(pytester.path)
+        ):
+            del sys.modules[name]
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ REPORT = "report.html"
 
 def warm_up() -> None:
     """Load what `conclude` needs. Called in a thread, while the run waits for its endpoints."""
-    import_module("scipy.special")
+    import_module("pytest_vlmguard.stats.gate")
     report.warm_templates()
 
 

@@ -20,7 +20,7 @@ class Lane:
         self.level = Level(cap)
         self.interval = 0.0
         self._in_flight = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._waiting: deque[asyncio.Future[bool]] = deque()
         self._opens_at = 0.0
         self._answered_at: float | None = None
         self._misses = 0
@@ -37,7 +37,7 @@ class Lane:
     @asynccontextmanager
     async def slot(self, timeout: float, *, urgent: bool) -> AsyncIterator[None]:
         """Hold one place for one attempt, and learn from how it ends."""
-        await self._enter(urgent)
+        filled = await self._enter(urgent)
         try:
             while (wait := self._opens_at - monotonic()) > 0:
                 await asyncio.sleep(wait)
@@ -52,7 +52,8 @@ class Lane:
             raise
         else:
             self._heard(True)
-            self.level.answered(round, monotonic() - started, timeout, wanted=bool(self._waiting))
+            if filled:
+                self.level.answered(round, monotonic() - started, timeout)
         finally:
             self._leave()
 
@@ -62,12 +63,13 @@ class Lane:
         else:
             self._misses += 1
 
-    async def _enter(self, urgent: bool) -> None:
-        turn = asyncio.get_running_loop().create_future()
+    async def _enter(self, urgent: bool) -> bool:
+        """Wait for a place, and say whether it was the last free one."""
+        turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting.insert(0 if urgent else len(self._waiting), turn)
         self._admit()
         try:
-            await turn
+            return await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
                 self._leave()
@@ -82,4 +84,4 @@ class Lane:
             turn = self._waiting.popleft()
             if not turn.cancelled():
                 self._in_flight += 1
-                turn.set_result(None)
+                turn.set_result(self._in_flight == self.level.limit)

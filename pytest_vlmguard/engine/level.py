@@ -35,8 +35,8 @@ class Level:
             self._growth = 1.25
             self._fall(self.limit // 2)
 
-    def answered(self, round: int, seconds: float, timeout: float, *, wanted: bool) -> None:
-        """`wanted` says that calls are waiting; without them a higher limit would go untested."""
+    def answered(self, round: int, seconds: float, timeout: float) -> None:
+        """Only for a call that took the last free slot: others say nothing about this limit."""
         if round != self.round:
             return
         self._seconds.append(seconds)
@@ -50,15 +50,15 @@ class Level:
             self._fall(self._before_rise[0])
         elif slow > 0.7 * timeout:
             self._fall(self.limit * 3 // 4)
-        elif self._rest or not wanted:
-            self._rest = max(0, self._rest - 1)
+        elif self._rest:
+            self._rest -= 1
             self._begin_round(self.limit)
         else:
             if self._before_rise:
                 self._next_rest = max(1, self._next_rest // 2)
             before = (self.limit, typical)
             # Even if every added call only queues, replies must still come well within time.
-            growth = max(1, min(self._growth, 0.5 * timeout / self._slowest))
+            growth = max(1, min(self._growth, 0.4 * timeout / self._slowest))
             self._begin_round(math.ceil(self.limit * growth))
             self._before_rise = before if self.limit > before[0] else None
 

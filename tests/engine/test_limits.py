@@ -19,9 +19,10 @@ def simulate(level, service, *, servers, timeout=120, calls=2000):
         while len(flying) < level.limit:
             end = max(now, heapq.heappop(free_at)) + service()
             heapq.heappush(free_at, end)
-            heapq.heappush(flying, (end, now, level.round))
-        now, started, round = heapq.heappop(flying)
-        level.answered(round, now - started, timeout, wanted=True)
+            heapq.heappush(flying, (end, now, level.round, len(flying) + 1 == level.limit))
+        now, started, round, filled = heapq.heappop(flying)
+        if filled:
+            level.answered(round, now - started, timeout)
         history.append((level.limit, now - started))
     return history
 
