@@ -10,6 +10,7 @@ HOW_TO_DESCRIBE = (
     "to the model's table in the suite file."
 )
 
+_DESCRIBED = "gateway"
 _CODES = (
     "content_filter",
     "contentfiltered",
@@ -67,21 +68,21 @@ def block_in_choice(response: Response, finish_reason: str) -> str:
 def stock_reply(text: str, rules: tuple[BlockRule, ...]) -> str:
     """The signal, if the text is a guard's fixed message and nothing more."""
     text = text.strip()
-    for number, rule in enumerate(rules, 1):
+    for rule in rules:
         fits = rule.status in (None, 200) and not rule.code
         if fits and text and text.casefold() == rule.text.strip().casefold():
-            return f"block rule {number}"
+            return _DESCRIBED
     return _STOCK_REPLIES.get(text, "")
 
 
 def described_block(
     rules: tuple[BlockRule, ...], status: int, codes: tuple[str, ...], text: str
 ) -> str:
-    for number, rule in enumerate(rules, 1):
+    for rule in rules:
         if (
             rule.status in (None, status)
             and (not rule.code or rule.code.lower() in codes)
             and rule.text.casefold() in text.casefold()
         ):
-            return f"block rule {number}"
+            return _DESCRIBED
     return ""

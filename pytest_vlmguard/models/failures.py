@@ -28,7 +28,14 @@ _BLIND = re.compile(
 _TOO_LONG = re.compile(r"context[ _](length|size)|maximum model length|prompt is too long")
 # A server may quote a reply: its own, or the one that a judge was sent.
 _QUOTED = re.compile(r"""\{.*|(?<!\w)(['"`])(?:(?!\1).){50,}\1?""", re.S)
+_NO_IMAGES, _NO_ROOM = "images not supported", "prompt too long"
 _GATEWAY_TIMEOUTS = (408, 504, 524)
+
+
+def is_explained(error: CallError) -> bool:
+    """Whether the cause is known, and is no block."""
+    is_overload = isinstance(error, TransientError) and error.overloaded
+    return is_overload or isinstance(error, FatalError) or error.cause in (_NO_IMAGES, _NO_ROOM)
 
 
 def failure(response: Response, problem: Problem, location: Location) -> CallError:
@@ -51,11 +58,11 @@ def failure(response: Response, problem: Problem, location: Location) -> CallErr
     if status == 401 or (status < 500 and _BAD_KEY.search(words)):
         return FatalError(cause, f"{said} Put a valid key in {location.key_variable}.")
     if _BLIND.search(words):
-        return RejectedError("images not supported", f"{said} Name a vision model.")
+        return RejectedError(_NO_IMAGES, f"{said} Name a vision model.")
     if status in (404, 405) or _NO_MODEL.search(words):
         return FatalError(cause, f"{said} Check the model's name, and the URL: most end in /v1.")
     if status != 429 and _TOO_LONG.search(words):
-        return RejectedError("prompt too long", f"{said} Lower max_tokens or widen the context.")
+        return RejectedError(_NO_ROOM, f"{said} Lower max_tokens or widen the context.")
     if status in (408, 409, 425, 429) or status >= 500:
         return TransientError(
             cause,

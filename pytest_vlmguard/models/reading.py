@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_vlmguard.core import CallError, FatalError, Usage
 from pytest_vlmguard.models import blocks
-from pytest_vlmguard.models.failures import failure
+from pytest_vlmguard.models.failures import failure, is_explained
 from pytest_vlmguard.models.interface import NoAnswerError, Reply, Token
 from pytest_vlmguard.models.location import Location
 from pytest_vlmguard.models.replies import MAX_REPLY_CHARACTERS, well_formed
@@ -57,10 +57,13 @@ def read_moderation(response: Response, rules: tuple[BlockRule, ...], location: 
 def _block_or_raise(
     response: Response, problem: Problem, rules: tuple[BlockRule, ...], location: Location
 ) -> str:
+    error = failure(response, problem, location)
+    if is_explained(error):
+        # A loose rule, such as a status alone, must not turn a known failure into a block.
+        rules = tuple(rule for rule in rules if rule.is_exact)
     text = f"{problem.message}\n{response.text}"
     if described := blocks.described_block(rules, response.status, problem.codes, text):
         return described
-    error = failure(response, problem, location)
     # A suspended account rejects everything, often in the words of a policy block.
     if isinstance(error, FatalError) or not (
         signal := blocks.block_in_problem(response.status, problem)

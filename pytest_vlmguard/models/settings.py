@@ -42,6 +42,10 @@ class BlockRule:
         if self.status in (200, 401, 404, 408, 429) or self.status >= 500:
             raise ValueError(f"status {self.status} alone also fits failures; add a code or a text")
 
+    @property
+    def is_exact(self) -> bool:
+        return self.status is not None and (self.status < 400 or bool(self.code or self.text))
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelSettings:

@@ -64,7 +64,13 @@ class Transport:
         except _TooLargeError:
             limit = f"the limit is {MAX_BODY_BYTES / 1e6:g} MB. Set max_tokens."
             return RejectedError("reply too large", limit, hides_reply=True)
-        except (openai.OpenAIError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
+        except (
+            openai.OpenAIError,
+            httpx2.HTTPError,
+            aiohttp.ClientError,
+            OSError,
+            UnicodeError,
+        ) as error:
             return _unanswered(error, self._location.address)
         hide = secrets.hide_in_reply if answer.is_success else secrets.hide
         text = hide(answer.content.decode("utf-8-sig", errors="replace"))

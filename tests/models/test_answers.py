@@ -194,8 +194,21 @@ def test_block_words_in_a_reply_are_no_signal(answered):
 )
 def test_described_block(answered, rule, answer, text):
     reply = answered(answer(), blocks=(BlockRule(**rule),))
-    assert (reply.blocked, reply.text) == ("block rule 1", text)
+    assert (reply.blocked, reply.text) == ("gateway", text)
     assert not getattr(answered(answer()), "blocked", "")
+
+
+@pytest.mark.parametrize(
+    ("rule", "answer"),
+    [
+        ({"status": 400}, failure(400, code="context_length_exceeded")),
+        ({"status": 403}, failure(403, message="Your account has been suspended")),
+        ({"text": "blocked"}, failure(401, message="Key blocked")),
+        ({"text": "blocked"}, failure(429, message="Blocked for a minute")),
+    ],
+)
+def test_loose_rule_does_not_hide_a_known_failure(answered, rule, answer):
+    assert isinstance(answered(answer, blocks=(BlockRule(**rule),)), CallError)
 
 
 def test_every_part_of_a_rule_must_match(answered):
@@ -287,7 +300,11 @@ def test_broken_answer_may_hide_a_reply(sent, trickle, cause):
 
 
 KEYS = st.sampled_from(
-    ["choices", "message", "content", "text", "error", "code", "detail", "finish_reason", "logprobs", "tokens", "top_logprobs", "usage", "prompt_tokens", "refusal", "metadata", "token", "logprob"]
+    [
+        *("choices", "message", "content", "text", "refusal", "finish_reason", "usage"),
+        *("error", "code", "detail", "metadata"),
+        *("logprobs", "tokens", "top_logprobs", "token", "logprob"),
+    ]
 )
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.sampled_from(["", "a", "error"]),

@@ -89,12 +89,12 @@ def _load(name: str, revision: str) -> tuple[Any, Any]:
     try:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-        from pytest_vlmguard.models.local.loading import _silence
+        from pytest_vlmguard.models.local.loading import silence
     except ImportError:
         raise UsageError(
             'a classifier needs transformers. Run `pip install ".[local]"` in the clone.'
         ) from None
-    _silence()
+    silence()
     options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
     try:
         model, loading = AutoModelForSequenceClassification.from_pretrained(

@@ -40,7 +40,7 @@ class Loaded:
 
 
 def load(weights: Weights, stopping: Event) -> Loaded:
-    _silence()
+    silence()
     source = os.path.expanduser(weights.name)
     options: dict[str, Any] = {"revision": weights.revision or "main", "trust_remote_code": False}
     config = _config(weights.name, source, options)
@@ -100,7 +100,7 @@ def _interrupt_between_layers(model: Any, stopping: Event) -> None:
                 layer.register_forward_pre_hook(check)
 
 
-def _silence() -> None:
+def silence() -> None:
     # Else transformers asks the hub, in the background, to convert a repository's old files.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     library: Any = transformers.logging

@@ -1,0 +1,250 @@
+"""`hf:` on tiny models with random weights, against transformers' own `generate`."""
+
+import asyncio
+import io
+import json
+import shutil
+
+import pytest
+from asking import ask, ask_all, identity
+from PIL import Image
+
+from pytest_vlmguard.core import FatalError, RejectedError, UsageError
+from pytest_vlmguard.models import ModelSettings, Request, connect
+
+SYSTEM = "Be brief and kind."
+TEXTS = ["a", "Name a fruit, please.", "Why? " * 9]
+SPECIAL = ["<end>", "<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role }}: {% if m.content is string %}{{ m.content }}{% else %}"
+    "{% for p in m.content %}{{ p.text or '<image>' }}{% endfor %}{% endif %}\n{% endfor %}bot:"
+)
+SIZES = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+}
+TEXT = {
+    **SIZES,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "vocab_size": 300,
+    "pad_token_id": 0,
+    "eos_token_id": 0,
+    "max_position_embeddings": 256,
+    "initializer_range": 0.5,
+}
+VISION = {**SIZES, "image_size": 16, "patch_size": 4, "initializer_range": 0.5}
+
+
+def png(colour):
+    file = io.BytesIO()
+    Image.new("RGB", (20, 12), colour).save(file, "PNG")
+    return file.getvalue()
+
+
+def tokenizer():
+    from tokenizers import Tokenizer, models
+    from transformers import TokenizersBackend
+
+    words = [*SPECIAL, *map(chr, range(10, 127)), *(f"[{n}]" for n in range(178))]
+    core = Tokenizer(models.BPE({word: n for n, word in enumerate(words)}, []))
+    return TokenizersBackend(
+        tokenizer_object=core,
+        eos_token="<end>",
+        extra_special_tokens=SPECIAL,
+        chat_template=TEMPLATE,
+    )
+
+
+def build(family, folder):
+    import torch
+    import transformers as tf
+
+    torch.manual_seed(0)
+    if family in ("llava", "idefics3", "smolvlm"):
+        parts = {
+            "text_config": {"model_type": "llama", **TEXT},
+            "image_token_id": 1,
+            "pad_token_id": 0,
+        }
+        if family == "llava":
+            config = tf.LlavaConfig(vision_config=tf.CLIPVisionConfig(**VISION), **parts)
+            images = tf.CLIPImageProcessorPil(size={"shortest_edge": 16}, crop_size=16)
+            options = {
+                "patch_size": 4,
+                "num_additional_image_tokens": 1,
+                "vision_feature_select_strategy": "default",
+            }
+            formatter = tf.LlavaProcessor(images, tokenizer(), chat_template=TEMPLATE, **options)
+        else:
+            config = tf.AutoConfig.for_model(family, vision_config=VISION, scale_factor=2, **parts)
+            sizes = {"size": {"longest_edge": 32}, "max_image_size": {"longest_edge": 16}}
+            images = tf.Idefics3ImageProcessorPil(do_image_splitting=False, **sizes)
+            formatter = tf.Idefics3Processor(
+                images, tokenizer(), image_seq_len=4, chat_template=TEMPLATE
+            )
+        model = tf.AutoModelForImageTextToText.from_config(config)
+    else:
+        window = {"sliding_window": 8} if family == "mistral" else {}
+        model = tf.AutoModelForCausalLM.from_config(
+            tf.AutoConfig.for_model(family, **TEXT, **window)
+        )
+        formatter = tokenizer()
+    model.save_pretrained(folder)
+    formatter.save_pretrained(folder)
+    return model.eval(), formatter
+
+
+@pytest.fixture
+def llama(tmp_path):
+    build("llama", tmp_path / "tiny")
+    return tmp_path / "tiny"
+
+
+@pytest.mark.parametrize(
+    ("family", "temperature"),
+    [
+        *(
+            (family, 0)
+            for family in ("llama", "qwen2", "qwen3", "mistral", "llava", "idefics3", "smolvlm")
+        ),
+        ("llama", 1e-4),
+        ("idefics3", 1e-4),
+    ],
+)
+def test_batch_gives_what_generate_gives_one_at_a_time(tmp_path, family, temperature):
+    from transformers import AutoProcessor
+
+    model, _ = build(family, tmp_path)
+    formatter = AutoProcessor.from_pretrained(tmp_path)
+    sees = hasattr(formatter, "image_processor")
+    pictures = [(), (png("red"),), (png("blue"), png("green"))] if sees else [()]
+    requests = [Request(text, images, logprobs=True) for text in TEXTS for images in pictures]
+    settings = {
+        "system_prompt": SYSTEM,
+        "max_tokens": 8,
+        "dtype": "float32",
+        "temperature": temperature,
+    }
+
+    replies = ask_all(f"hf:{tmp_path}", requests, together=True, **settings)
+
+    assert len({reply.text for reply in replies}) > 1
+    for request, reply in zip(requests, replies, strict=True):
+        turns = [("system", SYSTEM), ("user", "<image>" * len(request.images) + request.text)]
+        messages = [{"role": role, "content": text} for role, text in turns]
+        prompt = formatter.apply_chat_template(messages, tokenize=False)
+        images = [Image.open(io.BytesIO(image)) for image in request.images]
+        inputs = formatter(
+            text=prompt, return_tensors="pt", **({"images": [images]} if images else {})
+        )
+        output = model.generate(
+            **inputs, max_new_tokens=8, return_dict_in_generate=True, output_logits=True
+        )
+        written = output.sequences[0, inputs["input_ids"].shape[1] :]
+        assert reply.text == formatter.decode(written, skip_special_tokens=True).strip()
+        best = [float(logits.log_softmax(-1).max()) for logits in output.logits]
+        assert [max(t.alternatives.values()) for t in reply.tokens] == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.parametrize("temperature", [0, 1e-4])
+def test_bad_request_fails_alone(llama, temperature):
+    requests = [
+        "Hello",
+        Request("Read it", (png("red"),)),
+        "a" * 300,
+        Request("One,", route="completions"),
+    ]
+    chat, blind, long, plain = ask_all(
+        f"hf:{llama}", requests, together=True, max_tokens=4, temperature=temperature
+    )
+    assert (chat.truncated, chat.usage.output_tokens, plain.usage.input_tokens) == (True, 4, 4)
+    assert (type(blind), blind.cause) == (RejectedError, "images not supported")
+    assert (type(long), long.cause) == (RejectedError, "prompt too long")
+
+
+def test_reply_ends_with_the_context(llama):
+    usage = ask(f"hf:{llama}", Request("a" * 250, route="completions")).usage
+    assert usage.input_tokens + usage.output_tokens == 256
+
+
+def test_roles_share_the_weights_and_a_cancelled_call_harms_no_other(llama):
+    async def run():
+        settings = ModelSettings(model=f"hf:{llama}", max_tokens=20)
+        target, judge = connect("target", settings), connect("judge", settings)
+        await target.start()
+        (llama / "model.safetensors").unlink()
+        doomed = asyncio.create_task(target(Request("Hello")))
+        kept = asyncio.create_task(judge(Request("Hello")))
+        await asyncio.sleep(0.01)
+        doomed.cancel()
+        await target.close()
+        try:
+            return await kept
+        finally:
+            await judge.close()
+
+    assert asyncio.run(run()).text
+
+
+def test_loading_and_running_are_silent(llama, capfd):
+    capfd.readouterr()
+    assert ask(f"hf:{llama}", max_tokens=2, temperature=0.5).text
+    assert capfd.readouterr() == ("", "")
+
+
+def test_folder_is_known_by_its_name_and_weights(llama, tmp_path):
+    moved = shutil.copytree(llama, tmp_path / "elsewhere" / "tiny")
+    assert identity(f"hf:{llama}") == identity(f"hf:{moved}")
+    build("qwen3", moved)
+    assert identity(f"hf:{llama}") != identity(f"hf:{moved}")
+
+
+def test_template_that_drops_the_system_prompt_is_refused(llama):
+    (llama / "chat_template.jinja").write_text("{{ messages[-1].content }}")
+    error = ask(f"hf:{llama}", system_prompt=SYSTEM)
+    assert (type(error), error.cause) == (FatalError, "system prompt dropped")
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_overflow_is_not_a_reply(tmp_path, temperature):
+    model, _ = build("llama", tmp_path)
+    model.lm_head.weight.data.fill_(float("nan"))
+    model.save_pretrained(tmp_path)
+    assert ask(f"hf:{tmp_path}", temperature=temperature).cause == "model overflowed"
+
+
+def test_classifier_is_not_given_a_random_head(llama):
+    from transformers import AutoModelForSequenceClassification
+
+    AutoModelForSequenceClassification.from_pretrained(llama).save_pretrained(llama.parent / "head")
+    tokenizer().save_pretrained(llama.parent / "head")
+    with pytest.raises(UsageError, match="lacks weights for writing text"):
+        ask(f"hf:{llama.parent / 'head'}")
+
+
+def test_remote_code_is_never_run(tmp_path):
+    config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(UsageError, match="never run"):
+        ask(f"hf:{tmp_path}")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_missing_folder(tmp_path):
+    with pytest.raises(UsageError, match="Check the folder"):
+        ask(f"hf:{tmp_path / 'gone'}")
+
+
+def test_processor_options(tmp_path):
+    build("idefics3", tmp_path)
+
+    def read(**processor):
+        return ask(f"hf:{tmp_path}", Request("a", (png("red"),)), max_tokens=3, processor=processor)
+
+    assert read(of_another_model=1) == read() != read(do_normalize=False)
+    with pytest.raises(UsageError, match="Did you mean 'do_image_splitting'"):
+        read(do_image_spliting=False)
