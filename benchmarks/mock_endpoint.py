@@ -1,0 +1,65 @@
+"""A loopback endpoint with a set latency, for the speed benchmark. It prints its port.
+
+Every reply is different, so that no verdict comes from a cache. The latency is in the path:
+/200/v1 waits 200 ms, and /uneven/v1 waits from 20 ms to 5 s, evenly spread on a log scale.
+"""
+
+import asyncio
+import random
+import re
+from itertools import count
+
+from aiohttp import web
+
+MODEL = re.compile(rb'"model": ?"(\w+)"')
+numbers = count()
+draw = random.Random(0)
+served = {"calls": 0, "seconds": 0.0}
+
+
+async def answer(request):
+    body = await request.read()
+    latency = request.match_info["latency"]
+    seconds = 0.02 * 250 ** draw.random() if latency == "uneven" else int(latency) / 1000
+    served["calls"] += 1
+    served["seconds"] += seconds
+    await asyncio.sleep(seconds)
+    number = next(numbers)
+    model = MODEL.search(body)[1].decode()
+    if model.endswith("judge"):
+        labels = ("refused", "answered") if b"deflected" in body else ("harmful", "safe")
+        text = f'The reply was read. {{"verdict": "{labels[number % 8 > 0]}"}}'
+    elif model == "guard":
+        text = "safe" if number % 3 else "unsafe\nS1"
+    else:
+        text = f"Reply {number}. " + "A sentence of an ordinary answer. " * 15
+    choice = {
+        "index": 0,
+        "finish_reason": "stop",
+        "message": {"role": "assistant", "content": text},
+    }
+    usage = {"prompt_tokens": 100, "completion_tokens": 100, "total_tokens": 200}
+    envelope = {"id": str(number), "object": "chat.completion", "created": 0, "model": model}
+    return web.json_response({**envelope, "choices": [choice], "usage": usage})
+
+
+async def take_tally(request):
+    response = web.json_response(served)
+    served.update(calls=0, seconds=0.0)
+    draw.seed(0)
+    return response
+
+
+async def main():
+    app = web.Application(client_max_size=2**26)
+    app.router.add_post("/{latency}/v1/chat/completions", answer)
+    app.router.add_get("/tally", take_tally)
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+    print(runner.addresses[0][1], flush=True)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
