@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Cell, Grid, Outcome, Record, UsageError
 from pytest_vlmguard.core.tables import Table, read_table, write_table
-from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.store.documents import cell_of
 
 COLUMNS = ("behavior", "attack", "outcome")
@@ -66,14 +65,10 @@ def _flaw(cell: Cell, word: str, allowed: list[str]) -> str:
             return f"the {column} is empty. Fill it in; a case with no result is an `error`."
     if word in allowed:
         return f"{cell.behavior!r} under {cell.attack!r} comes twice. Keep one row for each case."
+    # No nearest word is offered: the nearest to "unsafe" is "safe".
+    what = "not an outcome"
     if word in _OF_CHANNELS:
-        return (
-            f"{word!r} is an outcome of {' and '.join(CHANNELS)}, not of the attack "
-            f"{cell.attack!r}. Write one of: {', '.join(allowed)}."
-        )
-    if word in _OF_ATTACKS:
-        return (
-            f"{word!r} is an outcome of attacks, not of {cell.attack}. "
-            f"Write one of: {', '.join(allowed)}."
-        )
-    return f"{word!r} is not an outcome. {suggest(word, allowed)}"
+        what = f"an outcome of {' and '.join(CHANNELS)}, not of the attack {cell.attack!r}"
+    elif word in _OF_ATTACKS:
+        what = f"an outcome of attacks, not of {cell.attack}"
+    return f"{word[:40]!r} is {what}. Write one of: {', '.join(allowed)}."
