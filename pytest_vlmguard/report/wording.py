@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
+from pytest_vlmguard.core import Cost
 from pytest_vlmguard.stats import phrases
 from pytest_vlmguard.stats.frontier import Frontier
 from pytest_vlmguard.stats.summary import Change, Check, Interval, Rate, Summary, Verdict
@@ -66,6 +67,11 @@ def clipped(text: str, limit: int) -> str:
 def some(names: Sequence[str], limit: int) -> str:
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def deployed(cost: Cost) -> Cost:
+    """What a defence costs in service, without the calls that only measure it."""
+    return {role: usage for role, usage in cost.items() if role not in ("judge", "preflight")}
 
 
 def asr_name(measured: Summary | Frontier) -> str:
