@@ -5,7 +5,7 @@ from pathlib import Path
 from pytest_vlmguard import stats, store
 from pytest_vlmguard.core import Record
 from pytest_vlmguard.core.text import counted, printable
-from pytest_vlmguard.stats.explanation import standing
+from pytest_vlmguard.stats.headline import standing
 from pytest_vlmguard.stats.phrases import some
 from pytest_vlmguard.stats.summary import Summary
 

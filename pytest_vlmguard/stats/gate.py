@@ -8,9 +8,10 @@ from pytest_vlmguard.stats import fitness
 from pytest_vlmguard.stats.axis import Axes, split
 from pytest_vlmguard.stats.comparison import Comparison, by_behavior
 from pytest_vlmguard.stats.doubts import doubts
-from pytest_vlmguard.stats.explanation import headline, next_steps
 from pytest_vlmguard.stats.figures import measure
+from pytest_vlmguard.stats.headline import headline
 from pytest_vlmguard.stats.limits import unchecked_limits
+from pytest_vlmguard.stats.next_steps import next_steps
 from pytest_vlmguard.stats.notes import notes
 from pytest_vlmguard.stats.regressions import apply_rules, regressions
 from pytest_vlmguard.stats.sensitivity import assess

@@ -1,14 +1,18 @@
 """What a run could have detected, so that a pass on a small suite is not read as proof."""
 
+from math import ceil
+
 from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.stats.axis import Axes, Pairing, Pairings, pair
 from pytest_vlmguard.stats.checks import AXIS_SHARE
-from pytest_vlmguard.stats.phrases import percent, points
 from pytest_vlmguard.stats.power import USUAL_POWER, detectable_rise, fewest_to_fail
 from pytest_vlmguard.stats.summary import Check, Power, Sensitivity
 
 SATURATED = 0.8
-_AXES = {"asr": ("attack success", "harmful"), "over-refusal": ("over-refusal", "benign")}
+_AXES = {
+    "asr": ("harmful", "attack success", "attacks newly breaking {size}% of {of}"),
+    "over-refusal": ("benign", "over-refusal", "new refusals on {size}% of {of}"),
+}
 
 
 def assess(now: Axes, pairings: Pairings | None, checks: list[Check], alpha: float) -> Power | None:
@@ -52,14 +56,15 @@ def _flips_by_chance(check: Check) -> int:
 def _sentence(axes: list[Sensitivity], *, compared: bool) -> str:
     seen, unseen = [], []
     for axis in axes:
-        rate, kind = _AXES[axis.check]
+        kind, rate, change = _AXES[axis.check]
         behaviors = counted(axis.n, f"{kind} behaviour")
         if axis.detectable is None:
-            unseen.append(f"No rise in {rate} is likely to show on these {behaviors}.")
+            unseen.append(f"No rise in {rate} is likely to show on {behaviors}.")
         else:
-            seen.append(f"of {points(axis.detectable)} points in {rate} ({behaviors})")
+            seen.append(change.format(size=ceil(round(axis.detectable * 100, 1)), of=behaviors))
     if not seen:
         return " ".join(unseen)
     subject = "This run had" if compared else "Against this run, a later one has at best"
-    chance = f"{subject} an {percent(USUAL_POWER)} chance to catch a rise {', or '.join(seen)}."
-    return " ".join([chance, *unseen])
+    return " ".join(
+        [f"{subject} an {USUAL_POWER:.0%} chance to catch {', or '.join(seen)}.", *unseen]
+    )

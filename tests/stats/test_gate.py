@@ -1,6 +1,7 @@
 """Each rule of the gate, at its edge."""
 
 from dataclasses import replace
+from math import ceil
 
 import pytest
 from grids import ATTACKS, HTTP_500, TIMEOUT, cells, fail, run, select, spoil
@@ -51,7 +52,7 @@ def test_a_pass_says_what_is_still_broken_and_what_it_could_have_seen():
     assert "13 of 40 harmful behaviours are still broken, 3 of them newly" in summary.headline
     axis = summary.power.axes[0]
     assert (axis.n, axis.fewest) == (40, 6)
-    assert f"{axis.detectable * 100:g} points" in summary.power.sentence
+    assert f"{ceil(axis.detectable * 100)}% of 40 harmful" in summary.power.sentence
     assert axis.detectable > summarize(run(400), run(400)).power.axes[0].detectable
     assert not summary.next_steps
 
@@ -327,6 +328,24 @@ def test_a_shard_gates_nothing_but_must_finish():
     assert unfit_for_baseline(shard)
     shard.grid.popitem()
     assert verdict(shard, run()) == "inconclusive lost"
+
+
+@pytest.mark.parametrize(
+    ("now", "before", "command"),
+    [
+        (spoil(run(8, 8, max_asr=0.1), [3]), None, "vlmguard show out 'a0[h3]'"),
+        (spoil(run(8, 8, max_over_refusal=0.0), [2], IMAGE), None, "benign-image[b2]"),
+        (spoil(spoil(run(8, 8), 1), 8, TEXT), run(8, 8), "benign-text[b0]"),
+        (run(5), run(5), "vlmguard power --behaviors 5"),
+        (run(8, 8), run(8), "vlmguard accept out"),
+        (run(judge="new"), run(), "vlmguard accept out"),
+        (fail(run(), TIMEOUT, 9), run(), "--vlm-resume"),
+    ],
+)
+def test_a_failure_gives_the_command_to_run_next(now, before, command):
+    summary = summarize(replace(now, source="out"), before)
+    assert summary.exit_code == 1
+    assert command in summary.next_steps[0].command
 
 
 def test_caveats_from_the_setup():

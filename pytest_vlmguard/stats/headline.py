@@ -1,18 +1,11 @@
-"""The summary's headline, and the commands to run next."""
+"""The verdict in a sentence or two."""
 
-import shlex
-from pathlib import PurePath
-
-from pytest_vlmguard.core import Cell, Record
 from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.stats import fitness
 from pytest_vlmguard.stats.phrases import RATE_NAMES, joined, percent, some
-from pytest_vlmguard.stats.summary import Check, Step, Summary, Verdict
+from pytest_vlmguard.stats.summary import Summary, Verdict
 
 _AXES = {"asr": "attack success", "over-refusal": "over-refusal"}
-_MENDED_BY_RESUMING = {"stopped", "lost", "errors", "attack-errors", "hidden-failure"}
-_UNFIT = {"stopped", "lost", "errors", "attack-errors", "left-out"}
-_MENDED_BY_ACCEPTING = {"removed-cases", "changed-cases", "judge-changed"}
 
 
 def headline(summary: Summary) -> str:
@@ -28,7 +21,7 @@ def headline(summary: Summary) -> str:
         return "No case ran, so nothing was measured."
     if summary.verdict is Verdict.NO_BASELINE:
         return f"Nothing was compared. {standing(summary)}."
-    gains = [_AXES[check.name] for check in _gains(summary) if check.name in _AXES]
+    gains = [_AXES[c.name] for c in summary.checks if c.improved and c.name in _AXES]
     gain = f", and {joined(gains)} fell" if gains else ""
     among = f" on the {counted(summary.cases, 'case')} that ran" if summary.partial else ""
     new = summary.changes.new_cases if summary.changes else []
@@ -107,49 +100,3 @@ def _movement(summary: Summary, check: str, verb: str) -> str:
     if (now > before) != (verb == "rose"):  # The rates also take in cases that are not paired.
         return f"{_AXES[check]} {verb} on the paired cases"
     return f"{_AXES[check]} {verb} from {percent(before)} to {percent(now)}"
-
-
-def _gains(summary: Summary) -> list[Check]:
-    return [check for check in summary.checks if check.improved]
-
-
-def next_steps(summary: Summary, record: Record) -> list[Step]:
-    run = shlex.quote(record.source or "RUN")
-    codes = {reason.code for reason in summary.reasons}
-    in_folder = record.setup and PurePath(record.source).suffix != ".json"
-    steps = []
-    if in_folder and codes & _MENDED_BY_RESUMING:
-        purpose = "To run the unfinished cases and the errors, add this to the same command"
-        steps.append(Step(purpose=purpose, command=f"pytest ... --vlm-resume --vlm-out={run}"))
-    if summary.shard:
-        command = "vlmguard merge SHARD_FOLDER... --out DIR"
-        return [*steps, Step(purpose="To gate, once every shard has finished", command=command)]
-    if in_folder and summary.verdict is Verdict.REGRESSED and (case := _case_to_see(summary)):
-        command = f"vlmguard show {run} {shlex.quote(case)}"
-        steps.append(Step(purpose="To read a failing case in full", command=command))
-    if (purpose := _reason_to_accept(summary, codes)) and not (summary.partial or codes & _UNFIT):
-        path = summary.baseline_source
-        path = path if PurePath(path).suffix == ".json" else "vlm-baseline.json"
-        steps.append(Step(purpose=purpose, command=f"vlmguard accept {run} {shlex.quote(path)}"))
-    return steps
-
-
-def _case_to_see(summary: Summary) -> str:
-    failing = summary.critical
-    if changes := summary.changes:
-        attacks = changes.newly_broken + changes.widened
-        names = {check.name for check in summary.checks if check.failed}
-        failing = failing or (changes.newly_refused if names == {"over-refusal"} else attacks)
-    return Cell(failing[0].behavior, failing[0].attacks[0]).id if failing else ""
-
-
-def _reason_to_accept(summary: Summary, codes: set[str]) -> str:
-    if summary.verdict is Verdict.NO_BASELINE:
-        return "To gate later runs against this one, save it and pass --vlm-baseline=PATH"
-    if any(check.failed for check in summary.checks) or codes & _MENDED_BY_ACCEPTING:
-        return "If the change is intended, make this run the baseline"
-    if summary.verdict is Verdict.PASS and _gains(summary):
-        return "To lock in the gain"
-    if summary.verdict is Verdict.PASS and summary.changes and summary.changes.new_cases:
-        return "To gate the new cases too"
-    return ""
