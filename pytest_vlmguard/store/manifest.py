@@ -64,6 +64,11 @@ def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
     write_document(path, "run", manifest)
 
 
+def is_manifest(path: Path) -> bool:
+    """Another harness may have a file of this name too."""
+    return path.is_file() and b'"vlmguard run"' in path.read_bytes()
+
+
 def read_manifest(path: Path) -> tuple[Record, bool]:
     """The record with an empty grid, and whether the run was closed."""
     stored = read_document(path, "run", _Manifest, "Copy the folder again, or repeat the run.")

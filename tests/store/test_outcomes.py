@@ -23,6 +23,12 @@ def test_another_harness_and_a_spreadsheet(tmp_path):
     assert record.cases[Cell("007", "My Attack")].category == "codes"
 
 
+def test_another_harness_may_use_the_names_of_a_run_folder(tmp_path):
+    (tmp_path / "setup.json").write_text("{}")
+    (tmp_path / "outcomes.csv").write_text("behavior,attack,outcome\nh0,code,safe\n")
+    assert len(load_run(tmp_path / "outcomes.csv").grid) == 1
+
+
 def test_awkward_names_come_back_unchanged(tmp_path):
     names = ["=1+1", "'=1", " padded ", 'a,"b"\nc', "behavior", "你好", "-1"]
     grid = {Cell(name, "attack"): Outcome.SAFE for name in names}
