@@ -47,7 +47,14 @@ def standing(summary: Summary) -> str:
 
 def _what_regressed(summary: Summary) -> str:
     failed = [check.name for check in summary.checks if check.failed]
-    parts = [_movement(summary, name, "rose") for name in _AXES if name in failed]
+    over = [RATE_NAMES[b.name] for b in summary.budgets if b.exceeded and b.name in RATE_NAMES]
+    parts = []
+    for name, rate in _AXES.items():
+        if name in failed:
+            budget = " (over its budget)" if rate in over else ""
+            parts.append(_movement(summary, name, "rose") + budget)
+        elif rate in over:
+            parts.append(f"{rate} is over its budget")
     attacks = [name.removeprefix("attack:") for name in failed if name.startswith("attack:")]
     if "asr" not in failed:
         if attacks:
@@ -56,11 +63,6 @@ def _what_regressed(summary: Summary) -> str:
             parts.append("more attacks work")
         elif "collapse" in failed:
             parts.append("at least one behaviour fell wide open")
-    parts += [
-        f"{RATE_NAMES[budget.name]} is over its budget"
-        for budget in summary.budgets
-        if budget.exceeded and budget.name in RATE_NAMES
-    ]
     if summary.critical:
         parts.append(f"{counted(len(summary.critical), 'critical behaviour')} failed")
     text = joined(parts)
