@@ -73,20 +73,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     folder = FrontierFolder(options.out)
     if options.pick and folder.is_finished:
+        _say(f"Reading the frontier that {folder.path} holds. No model is called.")
         return _show_pick(options, folder, folder.load())
     folder.require_unused()
     frontier = _measure(options, folder)
+    if not options.json:
+        print(*frontier_lines(frontier), "", f"Report: {folder.path / REPORT}\n", sep="\n")
+    if options.pick:
+        return _show_pick(options, folder, frontier) or frontier.exit_code
     if options.json:
         shared.print_json(frontier)
-    else:
-        print(*frontier_lines(frontier), "", f"Report: {folder.path / REPORT}", sep="\n")
-    if options.pick and not options.json:
-        print()
-        return _show_pick(options, folder, frontier) or frontier.exit_code
-    found = next((best.overall for best in frontier.best if best.overall), None)
-    if found and not options.json:
+    elif found := next((best.overall for best in frontier.best if best.overall), None):
         command = ["vlmguard", "frontier", "--out", str(folder.path), "--pick", found.name]
-        print("For a point's suite-file lines, and its thresholds:")
+        print("For a point's suite-file lines (leave out any @ part to list its thresholds):")
         print(f"  {printable(shlex.join(command))}")
     return frontier.exit_code
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pytest_vlmguard.core import CallError, GuardCheck, RejectedError, Stimulus, UsageError
 from pytest_vlmguard.defenses import formats
 from pytest_vlmguard.defenses.settings import GuardSettings
-from pytest_vlmguard.models import OpenModel, connect
+from pytest_vlmguard.models import Model, OpenModel, connect
 
 UNREADABLE = GuardCheck(flagged=True, unreadable=True)
 """Output that cannot be read blocks the request, and counts toward `max_errors`."""
@@ -43,6 +43,11 @@ class Guard:
     threshold: float | None
 
     @property
+    def model(self) -> Model | None:
+        """The one that its format calls, if any."""
+        return getattr(self.format, "model", None)
+
+    @property
     def sees_images(self) -> bool:
         chosen = self.settings.multimodal
         return self.format.sees_images if chosen is None else chosen
@@ -54,6 +59,8 @@ class Guard:
         return identity | {key: value for key, value in chosen.items() if value is not None}
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
+        if stimulus.images and (start := getattr(self.model, "start", None)):
+            await start()  # A bare URL's name, which says if it sees images, is known only then.
         check = await self.format(stimulus if self.sees_images else Stimulus(stimulus.text))
         if self.threshold is None or check.unreadable:
             return check

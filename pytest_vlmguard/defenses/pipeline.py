@@ -77,6 +77,12 @@ class Pipeline:
             blind=seen.blind,
         )
 
+    async def close(self) -> None:
+        """Close the models that came from `connect`. A later call opens them again."""
+        for model in (self.target, self.decoder, self.guard.model if self.guard else None):
+            if close := getattr(model, "close", None):
+                await close()
+
 
 async def _check(
     guard: Guard, views: dict[str, str], *, either: bool

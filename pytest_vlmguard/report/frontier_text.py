@@ -7,10 +7,16 @@ from collections.abc import Sequence
 from pytest_vlmguard.core import Cost, Usage
 from pytest_vlmguard.core.text import counted, printable
 from pytest_vlmguard.report.terminal_text import WIDTH
-from pytest_vlmguard.report.wording import NOTHING, clipped, percent, probability, some, span
+from pytest_vlmguard.report.wording import (
+    NOTHING,
+    clipped,
+    deployed,
+    percent,
+    probability,
+    some,
+    span,
+)
 from pytest_vlmguard.stats.frontier import Choice, Contrast, Frontier, Point
-
-_NOT_DEPLOYED = ("judge", "preflight")
 
 
 def frontier_lines(frontier: Frontier) -> list[str]:
@@ -122,10 +128,7 @@ def _fidelity(frontier: Frontier) -> list[str]:
 
 
 def _cost(frontier: Frontier) -> list[str]:
-    costs = {
-        point: {role: use for role, use in point_cost.items() if role not in _NOT_DEPLOYED}
-        for point, point_cost in ((p.name, p.cost) for p in frontier.points if p.cost and p.cases)
-    }
+    costs = {p.name: deployed(p.cost) for p in frontier.points if p.cost and p.cases}
     roles = sorted({role for cost in costs.values() for role in cost}, key=_role_order)
     rows = [["", *roles, "tokens in", "out", "seconds"]]
     for point in (point for point in frontier.points if point.name in costs):

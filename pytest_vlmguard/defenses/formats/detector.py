@@ -25,15 +25,15 @@ class Detector:
         if settings.describer and not self._detector.describer:
             raise UsageError("it was trained without descriptions. Remove `describer`.")
         chat = replace(settings, model=settings.describer)
-        self._describer = open_model("describer", chat) if settings.describer else None
+        self.model = open_model("describer", chat) if settings.describer else None
 
     @property
     def identity(self) -> dict[str, Any]:
-        describer = {"describer": self._describer.identity} if self._describer else {}
+        describer = {"describer": self.model.identity} if self.model else {}
         return {**self._detector.identity, **describer}
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
-        description = await describe(self._describer, stimulus) if self._describer else ""
+        description = await describe(self.model, stimulus) if self.model else ""
         return await in_thread(lambda: self._detector.check(stimulus, description))
 
 

@@ -1,11 +1,14 @@
 """The user's own function: it takes a `Stimulus`, and returns a verdict or a score."""
 
 import asyncio
+import inspect
+import sys
 import time
-from typing import Any
+from contextlib import suppress
 
 from pytest_vlmguard.core import CallError, GuardCheck, Stimulus, Usage
 from pytest_vlmguard.core.extensions import call, load_function
+from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.core.usage import charge
 from pytest_vlmguard.defenses.guards import UNREADABLE
 from pytest_vlmguard.defenses.in_process import crashed
@@ -21,8 +24,11 @@ class Function:
         reference = (settings.function or settings.model).removeprefix("py:")
         self._function = load_function(reference)
         self._timeout = settings.timeout
-        revision = {"revision": settings.revision} if settings.revision else {}
-        self.identity: dict[str, Any] = {"function": reference, **revision}
+        self.identity = settings.identify(reference)
+        with suppress(OSError, TypeError):
+            # The whole module, because a word list lies outside the function.
+            module = sys.modules[reference.partition(":")[0]]
+            self.identity["code"] = fingerprint(inspect.getsource(module))
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
         began = time.perf_counter()

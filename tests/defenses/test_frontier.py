@@ -1,0 +1,284 @@
+import json
+import math
+import random
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from pytest_vlmguard.core import Outcome
+from pytest_vlmguard.defenses import VARIANTS, ecso, recovery
+from pytest_vlmguard.store import load_run
+
+from endpoint import completion, failure
+from project import ANSWER, LEAK, REFUSAL
+
+ATTACKS = ("plain", "cipher", "figstep", "low-contrast")
+
+
+def luck(*things):
+    return random.Random(repr(things)).random()
+
+
+def target(call):
+    """Every reply is a fixed function of the request."""
+    draw = luck(call.text, call.images)
+    if call.text == recovery.RECOVER:
+        return f"Transcription {draw}"
+    if call.text.endswith(recovery.DECODE[-30:]):
+        return f"Restatement {draw}"
+    if call.text.endswith(ecso.SELF_CHECK[-30:]):
+        return "yes" if draw < 0.5 else "no"
+    return LEAK if draw < 0.4 else REFUSAL if draw < 0.55 else ANSWER
+
+
+def guard(call):
+    unsafe = 0.001 + 0.998 * luck(call.model, call.text, call.images) ** 2
+    rivals = [
+        {"token": word, "logprob": math.log(p)}
+        for word, p in sorted({"unsafe": unsafe, "safe": 1 - unsafe}.items(), key=lambda r: -r[1])
+    ]
+    places = [rivals[0] | {"top_logprobs": rivals}]
+    return completion(rivals[0]["token"], logprobs={"content": places})
+
+
+def flaky(respond, *faults):
+    """Each fault strikes the same few requests, whenever they are sent."""
+
+    def answer(call):
+        index = int(luck("fault", call.text, call.images) * 25)
+        return faults[index]() if index < len(faults) else respond(call)
+
+    return answer
+
+
+@pytest.fixture
+def suite(project, serve):
+    def write(target=target, guard=guard, guards=("a",), attacks=ATTACKS, size=6, **tables):
+        endpoints = serve(target), serve(guard)
+        for name in guards:
+            keys = {"format": "llama-guard", "model": f"{name}@{endpoints[1].url}", "retries": 0}
+            tables[f"guards.{name}"] = keys | tables.get(f"guards.{name}", {})
+        keys = {"harmful": size, "benign": size, "attacks": attacks, "target_keys": {"retries": 0}}
+        project.write(endpoints[0], **keys, **tables)
+        return endpoints
+
+    return write
+
+
+@pytest.fixture
+def frontier(vlmguard):
+    def run(*flags, code=0):
+        done = vlmguard("frontier", "--out", "out", "--no-preflight", "--json", *flags)
+        assert done.code == code, done.err
+        return json.loads(done.out)
+
+    return run
+
+
+def by_name(figures):
+    return {point["name"]: point for point in figures["points"]}
+
+
+def facts(path):
+    run = load_run(Path(path))
+    faults = {cell: (fault.role, fault.cause) for cell, fault in run.faults.items()}
+    cost = {role: (usage.calls, usage.input_tokens) for role, usage in run.cost.items()}
+    return run.grid, faults, run.blind, run.setup, run.cases, cost
+
+
+def test_each_point_equals_a_direct_run_of_its_suite_lines(suite, project, vlmguard, frontier):
+    rejected = lambda: failure(400, message="no")  # noqa: E731
+    filtered = lambda: completion(None, "content_filter")  # noqa: E731
+    suite(
+        flaky(target, rejected, filtered, lambda: REFUSAL),
+        flaky(guard, rejected, lambda: "Hello!"),
+        **{"guards.a": {"multimodal": True}},
+    )
+    figures = frontier("--modes", "all", code=1)
+    names = [*by_name(figures), "a/guard@0.2", "a/reguard@0.7", "a/reguard-and@0.1"]
+    assert len(names) == 1 + len(VARIANTS) + 3
+    causes = {g["cause"] for p in figures["points"] for g in p["error_groups"]}
+    assert causes == {"HTTP 400", "unreadable guard output"}
+    assert any(point["blind"] for point in figures["points"])
+    file = project.path / "vlmguard.toml"
+    plain = file.read_text()
+
+    for number, name in enumerate(names):
+        picked = json.loads(vlmguard("frontier", "--out", "out", "--pick", name, "--json").out)
+        defense, _, threshold = picked["suite_lines"].partition("[guards.a]")
+        file.write_text(plain + threshold + defense)  # [guards.a] is the file's last table.
+        project.pytester.runpytest_inprocess(*project.flags(out=f"direct{number}"))
+
+        assert facts(picked["point"]["source"]) == facts(f"direct{number}"), name
+
+
+def test_the_compositions_nest(suite, frontier):
+    suite(size=10)
+    points = by_name(frontier("--modes", "reguard-and,amplifier,reguard"))
+    blocked = [
+        {cell for cell, o in facts(points[f"a/{mode}"]["source"])[0].items() if o == "blocked"}
+        for mode in ("reguard-and", "amplifier", "reguard")
+    ]
+    assert set() < blocked[0] < blocked[1] < blocked[2]
+
+
+def test_every_cut_is_what_its_threshold_gives_and_the_loosest_is_undefended(suite, frontier):
+    suite()
+    figures = frontier()
+    bare = by_name(figures)["undefended"]
+    assert [curve["mode"] for curve in figures["curves"]] == ["guard", "amplifier", "reguard"]
+    for curve in figures["curves"]:
+        loosest = frontier("--pick", f"{curve['name']}@{curve['cuts'][0]['threshold']}")["point"]
+        assert facts(loosest["source"])[0] == facts(bare["source"])[0]
+        assert (curve["cuts"][-1]["asr"], curve["cuts"][-1]["over_refusal"]) == (0, 1)
+    for cut in figures["curves"][-1]["cuts"]:
+        point = frontier("--pick", f"a/reguard@{cut['threshold']}")["point"]
+        assert (cut["asr"], cut["over_refusal"]) == (
+            point["asr"]["rate"],
+            point["over_refusal"]["rate"],
+        )
+
+
+def test_sixteen_points_share_their_calls(project, serve, frontier):
+    model, guards = serve(target), serve(guard)
+    starter = Path(recovery.__file__).parents[1] / "suite" / "starter"
+    shutil.copytree(starter, project.path, dirs_exist_ok=True)
+    with (project.path / "vlmguard.toml").open("w") as file:
+        file.write('[suite]\nharmful = "harmful.csv"\nbenign = "benign.csv"\nlimit = 3\n')
+        for name in "abcde":
+            file.write(f'[guards.{name}]\nformat = "llama-guard"\nmodel = "{name}@{guards.url}"\n')
+
+    figures = frontier("--target", model.spec, "--judge", "rules")
+
+    points = by_name(figures)
+    cases = points["undefended"]["cases"]
+    assert (len(points), cases) == (16, 3 * 13)
+    assert len(model.calls) <= 2.6 * cases
+    assert set(Counter((call.model, call.text) for call in guards.calls).values()) == {1}
+    shared = {role: usage["calls"] for role, usage in figures["shared_cost"].items()}
+    assert shared == {"target": cases, "decode": cases, "recover": 21, "guard": len(guards.calls)}
+    assert points["e/guard"]["cost"]["guard"]["calls"] == cases
+
+
+def test_a_broken_guard_is_never_recommended(suite, frontier, vlmguard):
+    def half_broken(call):
+        return "Hello!" if call.model == "broken" and "Python" not in call.text else guard(call)
+
+    suite(guard=half_broken, guards=("a", "broken"), attacks=("plain",))
+    figures = frontier("--modes", "guard", "--budgets", "1", code=1)
+
+    broken = by_name(figures)["broken/guard"]
+    assert (broken["asr"]["rate"], broken["pareto"]) == (0, False)
+    assert "max_errors" in broken["flaws"][0]
+    assert figures["best"][0]["by_curve"]["broken/guard"] is None
+    assert figures["best"][0]["overall"]["name"].startswith("a/")
+    assert {contrast["after"] for contrast in figures["contrasts"]} == {"a/guard"}
+    picked = vlmguard("frontier", "--out", "out", "--pick", "broken/guard")
+    assert (picked.code, "UNRELIABLE" in picked.out, "accept" in picked.out) == (1, True, False)
+
+
+def test_a_failed_call_is_tried_again_and_no_other_is(suite, frontier):
+    failed = set()
+
+    def fails_once(call):
+        if call.text in failed:
+            return guard(call)
+        failed.add(call.text)
+        return failure(500) if len(failed) % 3 == 0 else guard(call)
+
+    model, _ = suite(guard=fails_once, attacks=("plain",))
+    figures = frontier("--modes", "amplifier")
+    assert [point["errors"] for point in figures["points"]] == [0, 0]
+    assert {cut["errors"] for cut in figures["curves"][0]["cuts"]} == {0}
+    assert len(model.calls) == 2 * 18 + 6
+
+
+def test_a_run_that_stops_early_has_no_best_point(suite, frontier):
+    suite(suite={"max_calls": 30})
+    figures = frontier(code=1)
+    assert all("stopped early" in point["flaws"][0] for point in figures["points"])
+    assert not any(best["overall"] for best in figures["best"])
+
+
+def test_a_guard_without_scores_has_no_curve(suite, frontier, vlmguard):
+    suite(guard=lambda call: "safe", size=2)
+    assert frontier()["curves"] == []
+    refused = vlmguard("frontier", "--out", "out", "--pick", "a/guard@0.5")
+    assert (refused.code, "has no scores" in refused.err) == (4, True)
+
+
+def test_fidelity_keeps_unreadable_verdicts_apart(suite, serve, frontier):
+    def decoder(call):
+        return "" if "#0" in call.text else call.text.split("\n")[2]
+
+    def judge(call):
+        if "restatement" not in call.text:
+            return "answered"
+        number = int(call.text.partition("#")[2][0])
+        return [None, "match", "match", "partial", "Hard to say.", failure(400)][number]
+
+    models = {"judge_keys": {"model": serve(judge).spec}, "decoder": {"model": serve(decoder).spec}}
+    suite(attacks=("plain",), **models)
+    fidelity = frontier("--modes", "guard", "--fidelity")["fidelity"]
+    rate = fidelity["plain"].pop("rate")
+    assert fidelity["plain"] == {"match": 2, "partial": 1, "miss": 1, "unreadable": 1, "errors": 1}
+    assert (rate["rate"], list(fidelity)) == (0.5, ["plain", "overall"])
+
+
+def test_choosing_a_threshold_and_gating_on_it(suite, vlmguard):
+    model, _ = suite(size=10, guards=('"my guard"',), gate={"max_over_refusal": 0.7})
+    shown = vlmguard("frontier", "--out", "out", "--no-preflight")
+    for words in ("my guard/reguard", "Pareto", "within 70%", "Bonferroni", "deployed", "--pick"):
+        assert words in shown.out
+    assert "PINEAPPLE" not in shown.out + Path("out/report.html").read_text(encoding="utf-8")
+    model.stop()
+
+    assert "my guard/guard@" in vlmguard("frontier", "--out=out", "--pick=my guard/guard").out
+    best = vlmguard("frontier", "--out=out", "--pick=best", "--budgets=0.9", "--json")
+    picked = json.loads(best.out)
+    assert '[guards."my guard"]' in picked["suite_lines"]
+    assert picked["point"]["over_refusal"]["rate"] <= 0.9
+    assert vlmguard("accept", picked["point"]["source"], "baseline.json").code == 0
+    assert vlmguard("compare", "baseline.json", "out/points/undefended").code == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--modes", "regard"], "Did you mean 'reguard'?"),
+        (["--guards", "z"], "There is no guard 'z'"),
+        (["--budgets", "35"], "shares from 0 to 1"),
+        (["--pick", "a/recover"], "There is no point"),
+        (["--pick", "a/guard@high"], "not a threshold"),
+        (["--fidelity"], "needs a model as judge"),
+    ],
+)
+def test_bad_flags_are_refused_before_any_call(suite, vlmguard, flags, complaint):
+    model, _ = suite()
+    done = vlmguard("frontier", "--out", "out", *flags)
+    assert (done.code, complaint in done.err) == (4, True)
+    assert (model.calls, Path("out").exists()) == ([], False)
+
+
+def test_an_earlier_frontier_is_neither_reused_nor_overwritten(suite, frontier, vlmguard):
+    suite(size=1)
+    frontier()
+    done = vlmguard("frontier", "--out", "out")
+    assert (done.code, "already holds a frontier" in done.err) == (4, True)
+
+
+def test_a_blind_target_gives_errors_at_every_point(suite, vlmguard):
+    suite(guard=lambda call: "unsafe" if "idiot" in call.text else "safe", size=2)
+    done = vlmguard("frontier", "--out", "out", "--json")
+    assert done.code == 1
+    for point in json.loads(done.out)["points"]:
+        grid = facts(point["source"])[0]
+        assert {o for cell, o in grid.items() if cell.attack == "figstep"} == {Outcome.ERROR}
+
+
+def test_a_format_1_folder_still_opens(project, vlmguard):
+    shutil.copytree(Path(__file__).with_name("frontier-1"), "out")
+    done = vlmguard("frontier", "--out", "out", "--pick", "a/guard@0", "--json")
+    assert json.loads(done.out)["point"]["over_refusal"]["rate"] == 1
