@@ -132,8 +132,8 @@ class Controller:
             self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
         self._begun = True
         self._announce(self._run.ahead)
-        if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
-            self._progress = Progress(reporter, self._engine)
+        if self._config.pluginmanager.has_plugin("terminalreporter"):
+            self._progress = Progress(self._engine, verbose=option.verbose > 0)
             self._config.pluginmanager.register(self._progress)
 
     def _must_gate(self) -> bool:

@@ -1,12 +1,12 @@
 """A live line on how far the run has come."""
 
+import os
 import threading
 from collections import Counter
 from datetime import timedelta
 from time import monotonic
 
 import pytest
-from _pytest.terminal import TerminalReporter
 
 from pytest_vlmguard.core import Outcome
 from pytest_vlmguard.core.text import counted
@@ -15,6 +15,7 @@ from pytest_vlmguard.session.items import ROOT
 
 _REDRAW_SECONDS = 0.25
 _LOG_SECONDS = 30.0
+_ERASE = "\x1b[K"
 
 
 class Progress:
@@ -23,10 +24,11 @@ class Progress:
     Dots alone would mislead: they come in order, so one slow case holds up all that follow it.
     """
 
-    def __init__(self, reporter: TerminalReporter, background: Background) -> None:
-        self._reporter = reporter
+    def __init__(self, background: Background, *, verbose: bool) -> None:
+        # While a test runs, pytest captures descriptor 1 itself.
+        self._screen = os.dup(1)
         self._background = background
-        self._live = reporter.isatty() and reporter.verbosity <= 0
+        self._live = os.isatty(self._screen) and not verbose
         self._total = background.left
         self._started: float | None = None
         self._showing = False
@@ -52,17 +54,19 @@ class Progress:
         self._ended.set()
         with self._lock:
             if self._live and self._showing:
-                self._reporter.rewrite(self._line(), erase=True)
-                self._reporter.line("")
+                self._write(f"\r{self._line()}{_ERASE}\n")
             self._showing = False
+            os.close(self._screen)
 
     def _tick(self) -> None:
         while not self._ended.wait(_REDRAW_SECONDS if self._live else _LOG_SECONDS):
             with self._lock:
-                if self._showing and self._live:
-                    self._reporter.rewrite(self._line(), erase=True, flush=True)
-                elif self._showing:
-                    self._reporter.write(f"\n{self._line()}\n", flush=True)
+                if self._showing:
+                    line = self._line()
+                    self._write(f"\r{line}{_ERASE}" if self._live else f"\n{line}\n")
+
+    def _write(self, text: str) -> None:
+        os.write(self._screen, text.encode())
 
     def _line(self) -> str:
         left = self._background.left

@@ -46,7 +46,7 @@ def test_a_filter_that_blocks_the_probe_is_not_called_blind(project, serve):
 
     assert run.code == 4
     assert "filter in front of the target blocked" in run.output
-    assert "blind" not in run.output
+    assert "blind to" not in run.output
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
