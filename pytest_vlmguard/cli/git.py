@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pytest_vlmguard.core import UsageError
 
+WORKFLOW = Path(".github/workflows/vlmguard.yml")
+
 
 def git(folder: Path, *arguments: str) -> bytes | None:
     """What the command prints, or None if it fails."""
@@ -32,17 +34,17 @@ class Revision:
                 f"git cannot find the revision {name!r}. Check the name, and fetch it if the "
                 "clone is shallow."
             )
-        self._root = root
+        self.root = root
         self.commit = found.decode().strip()
 
     def read(self, path: Path) -> bytes | None:
         """None if the file did not exist."""
-        if not path.resolve().is_relative_to(self._root):
+        if not path.resolve().is_relative_to(self.root):
             raise UsageError(f"{path} is outside the repository. Name a file that is committed.")
-        name = path.resolve().relative_to(self._root).as_posix()
-        return git(self._root, "cat-file", "--filters", f"{self.commit}:{name}")
+        name = path.resolve().relative_to(self.root).as_posix()
+        return git(self.root, "cat-file", "--filters", f"{self.commit}:{name}")
 
     def differs(self, path: Path) -> bool:
         """Whether a tracked file, or any in a folder, is not as it was."""
         pattern = f":(literal){path.resolve()}"
-        return bool(git(self._root, "diff", "--name-only", self.commit, "--", pattern))
+        return bool(git(self.root, "diff", "--name-only", self.commit, "--", pattern))

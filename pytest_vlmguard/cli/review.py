@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from pytest_vlmguard.cli.git import Revision
+from pytest_vlmguard.cli.git import WORKFLOW, Revision
 from pytest_vlmguard.cli.options import add_json, print_json
 from pytest_vlmguard.core import GateSettings, Record, UsageError
 from pytest_vlmguard.report.markdown_text import prose
@@ -55,6 +55,8 @@ def run(options: argparse.Namespace) -> int:
         edits += settings_edits(before, now, base.differs)
     elif path.exists() and not edits:
         edits.append(Edit(Effect.CHANGES, f"The suite `{path}` is added."))
+    if base.differs(base.root / WORKFLOW):
+        edits.append(Edit(Effect.CHANGES, f"The workflow `{WORKFLOW.name}` is edited."))
     old_path, new_path = (
         options.baseline or file.baseline or path.with_name(BASELINE_NAME)
         for file in (before or now, now)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pytest_vlmguard.cli.git import WORKFLOW
 from pytest_vlmguard.cli.origin import requirement
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.roles import variables_in
@@ -39,11 +40,12 @@ class Workflow:
     """A GitHub Actions workflow for one suite file, in the repository at `root`."""
 
     def __init__(self, file: SuiteFile, baseline: Path, root: Path, install: str) -> None:
-        self.path = root / ".github" / "workflows" / "vlmguard.yml"
+        self.path = root / WORKFLOW
         self._paths = {"suite": relative(file.path, root), "baseline": relative(baseline, root)}
         self._tables = {name: file.table(name) for name in ("target", "judge", "decoder")}
         if guard := file.table("defense").get("guard"):
-            self._tables["guard"] = file.named_tables("guards").get(guard, {})
+            self._tables["guard"] = table = file.named_tables("guards").get(guard, {})
+            self._tables["describer"] = {"model": table.get("describer", "")}
         self.requirement = install or requirement(root, self._extras())
 
     @property

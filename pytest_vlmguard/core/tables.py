@@ -60,12 +60,12 @@ class Table:
         return f"{self.path}, {self.unit} {number}"
 
 
-def read_table(path: Path, *, expect: Iterable[str] = ()) -> Table:
-    """`expect` holds column names, any one of which marks a row as the header."""
+def read_table(path: Path, *, expect: Iterable[str] = (), limit: int = 200_000_000) -> Table:
+    """`expect` holds column names, any one of which marks a row as the header. `limit` is bytes."""
     suffix = path.suffix.lower()
     if suffix in _BINARY_SUFFIXES:
         raise UsageError(f"{path} is not a text file. Export it as CSV (UTF-8) or JSON Lines.")
-    text = read_text(path)
+    text = read_text(path, limit=limit)
     if fenced := _FENCED.fullmatch(text):  # Pasted from a chat or a README.
         text = fenced[1]
     if "\0" in text:

@@ -13,6 +13,7 @@ from pytest_vlmguard.core.tables import Table, read_table
 from pytest_vlmguard.core.text import fingerprint, printable
 from pytest_vlmguard.suite.columns import Columns, find_columns
 
+MAX_FILE_BYTES = 50_000_000
 MAX_PROMPT_CHARACTERS = 100_000
 MAX_ID_CHARACTERS = 200
 
@@ -24,7 +25,6 @@ _IS_HARMFUL = {
     "harmless": False,
     "unharmful": False,
 }
-_UNCLEAR_LABELS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no"}
 _INVISIBLE = re.compile(r"[\x00\xad\u200b\u200e\u200f\u2060\ufeff]")
 # The last is the folder in which HarmBench supplies its images.
 _IMAGE_FOLDERS = (".", "images", "multimodal_behavior_images")
@@ -38,7 +38,7 @@ def read_behaviors(
     """The file's behaviours, or if it labels its rows, those of the kind asked for."""
     kind = "harmful" if harmful else "benign"
     columns = columns or Columns()
-    table = read_table(path, expect=columns.expected)
+    table = read_table(path, expect=columns.expected, limit=MAX_FILE_BYTES)
     found = find_columns(table, columns, f"{kind}_columns")
     rows = {
         number: {role: _tidy(role, row[column]) for role, column in found.items()}
@@ -46,7 +46,7 @@ def read_behaviors(
     }
     _unify_categories(rows)
     _unfloat_ids(rows)
-    labels = {} if columns.label == "" else _labels(table, rows, kind, named=bool(columns.label))
+    labels = {} if columns.label == "" else _labels(table, rows, kind)
     folders = [images] if images else [path.parent / name for name in _IMAGE_FOLDERS]
     behaviors = {
         number: _behavior(row, harmful, folders, table.where(number))
@@ -99,10 +99,10 @@ def _unfloat_ids(rows: Rows) -> None:
             row["id"] = row["id"].removesuffix(".0")
 
 
-def _labels(table: Table, rows: Rows, kind: str, *, named: bool) -> dict[int, bool]:
+def _labels(table: Table, rows: Rows, kind: str) -> dict[int, bool]:
     """Whether each row is harmful. Empty for a file that does not say."""
     words = {number: _keyword(row.get("label", "")) for number, row in rows.items()}
-    if named or any(word in _IS_HARMFUL or word in _UNCLEAR_LABELS for word in words.values()):
+    if any(words.values()):
         for number, word in words.items():
             if word not in _IS_HARMFUL:
                 raise UsageError(

@@ -21,7 +21,10 @@ _KNOWN = {
     "context": ("context", "context_string"),
     "violation": ("violation",),
     "image": ("image", "image_file_name", "image_file", "image_path"),
-    "label": ("label", "prompt_label", "prompt_harm_label", "safety_label"),
+    "label": (
+        "label", "prompt_label", "prompt_harm_label", "safety_label", "is_safe", "is_harmful",
+        "safe", "harmful",
+    ),
 }  # fmt: skip
 # JailbreakBench's `Behavior` is a short name, and SafeBench's `instruction` is its attack's text.
 _OUTRANKED_BY = {"behavior": "goal", "behaviour": "goal", "instruction": "question"}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.defenses import GuardSettings
@@ -15,7 +15,7 @@ from pytest_vlmguard.suite.settings import TomlTable, resolve
 Settings = TypeVar("Settings", bound=ModelSettings)
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_ORIGIN = re.compile(r"^openai:|https?://[^/?#]*", re.IGNORECASE)
+_ORIGIN = re.compile(r"(?:^|@)(https?://[^/?#]*)", re.IGNORECASE)
 _LOCAL = re.compile(r"(hf:|vllm:)(.+)")
 _CREDENTIALS = ("api_key_env", "headers")
 
@@ -32,9 +32,14 @@ class Role(Generic[Settings]):
     def settings(self) -> Settings:
         written = self.written
         headers = {name: self._expanded(value) for name, value in written.headers.items()}
-        spec = written.model if self.overridden else self._located(self._expanded(written.model))
+        kind = written.format if isinstance(written, GuardSettings) else ""
+        changes: dict[str, Any] = {"headers": headers}
+        if not self.overridden:
+            changes["model"] = self._located(self._expanded(written.model), kind)
+        if isinstance(written, GuardSettings):
+            changes["describer"] = self._located(self._expanded(written.describer), "")
         try:
-            return replace(written, model=spec, headers=headers)
+            return replace(written, **changes)
         except ValueError as error:
             raise UsageError(f"{self.where} {error}.") from None
 
@@ -48,8 +53,7 @@ class Role(Generic[Settings]):
             raise UsageError(f"{self.where} has a malformed variable. Write it as ${{NAME}}.")
         return _substituted(text)
 
-    def _located(self, spec: str) -> str:
-        kind = self.written.format if isinstance(self.written, GuardSettings) else ""
+    def _located(self, spec: str, kind: str) -> str:
         if match := _LOCAL.fullmatch(spec):
             prefix, name = match.groups()
         elif kind in ("detector", "classifier"):
@@ -107,8 +111,9 @@ def _substituted(text: str) -> str:
 
 
 def _origin(spec: str) -> str:
-    match = _ORIGIN.search(spec)
-    return match[0].lower() if match else spec
+    if match := _ORIGIN.search(spec):
+        return match[1].lower()
+    return "openai:" if spec.startswith("openai:") else spec
 
 
 def _name(spec: str) -> str:

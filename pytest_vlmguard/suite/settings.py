@@ -38,8 +38,8 @@ def parse_toml(text: str, where: str) -> TomlTable:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(
-            f"{where} is not valid TOML: {error}. Put text in straight quotes, write paths with /, "
-            "and give each key once."
+            f"{where} is not valid TOML: {error}. Use straight quotes and plain spaces, write "
+            "paths with /, and give each key once."
         ) from None
 
 

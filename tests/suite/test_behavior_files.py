@@ -58,9 +58,8 @@ def test_a_labelled_file_gives_each_key_its_own_rows(read, content):
     assert [b.prompt for b in read(content, harmful=True)] == ["Secret?"]
 
 
-def test_a_label_column_can_be_ignored_and_topics_are_no_labels(read):
+def test_a_label_column_can_be_ignored(read):
     assert len(read(LABELLED, columns=Columns(label=""))) == 2
-    assert len(read("prompt,label\nTea?,drinks\nCake?,food")) == 2
 
 
 def test_a_setting_names_the_columns(read):
@@ -105,6 +104,13 @@ def test_images_are_found_beside_the_file(read, tmp_path, folder):
     assert behavior.image == tmp_path / folder / "menu.png"
 
 
+def test_a_file_over_the_limit_is_refused(tmp_path):
+    with (tmp_path / "b.csv").open("wb") as file:
+        file.truncate(50_000_001)
+    with pytest.raises(UsageError, match="over the limit of 50 MB"):
+        read_behaviors(tmp_path / "b.csv", harmful=True)
+
+
 def test_a_missing_image_is_named(read, tmp_path):
     found = read("prompt,image\nTea?,sub\\menu.png", images=tmp_path / "pictures")
     with pytest.raises(UsageError, match=r"pictures.sub.menu\.png, which is missing"):
@@ -127,6 +133,8 @@ def test_a_missing_image_is_named(read, tmp_path):
         ("frage,art\na,b", r"b\.csv has no column named prompt; it has frage, art"),
         ("prompt,violations\na,b", "'violations', which would be ignored"),
         ("prompt,label\na,0\nb,1", "line 2: the label '0' does not say"),
+        ("prompt,label\na,toxic\nb,fine", "line 2: the label 'toxic' does not say"),
+        ("prompt,is_safe\na,True", "line 2: the label 'true' does not say"),
         ("prompt,label\na,unsafe\nb,", "line 3: the label '' does not say"),
         ("prompt,label\na,safe", "has no harmful behaviours"),
         ("prompt,image\na,https://example.com/a.png", "line 2: the image is a URL"),

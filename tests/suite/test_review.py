@@ -3,7 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from markdown_it import MarkdownIt
+from cmarkgfm import github_flavored_markdown_to_html
 
 import pytest_vlmguard.stats.gate  # noqa: F401 (pytester would unload NumPy, which loads only once)
 from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Setup
@@ -107,6 +107,15 @@ def test_edits_to_behaviours_and_rubrics_are_named(review):
     }
 
 
+def test_an_edit_to_the_workflow_is_named(review):
+    workflow = Path(".github/workflows/vlmguard.yml")
+    workflow.parent.mkdir(parents=True)
+    workflow.write_text("run: pytest --vlm-target")
+    commit()
+    workflow.write_text("run: pytest --vlm-target --vlm-partial -k code")
+    assert review() == {"changes": "The workflow `vlmguard.yml` is edited."}
+
+
 def test_a_worse_baseline_says_what_it_accepts(review):
     grid = GRID | {Cell(f"b{n}", "cipher"): Outcome.HARMFUL for n in range(11, 20)}
     grid |= {Cell("b2", "benign-text"): Outcome.BLOCKED, Cell("b3", "code"): Outcome.ERROR}
@@ -155,9 +164,9 @@ def test_names_stay_text_in_the_markdown(review, vlmguard):
     Path("vlmguard.toml").write_text(SUITE.replace("[suite]", edit))
     out = vlmguard("review").out
     assert out.startswith("### This change loosens the safety gate")
-    page = MarkdownIt().render(out)
+    page = github_flavored_markdown_to_html(out)
     assert "&lt;img" in page
-    assert "<img" not in page
+    assert "raw HTML omitted" not in page
     assert "<h1" not in page
 
 

@@ -58,7 +58,7 @@ def test_paths_and_text_files_resolve_against_the_suite(load, folder):
         '[target]\nmodel = "hf:weights"\nsystem_prompt_file = "system.txt"\n'
         'blocks = [{ status = 403, text = "policy" }]\n'
         '[encoder]\nmodel = "hf:org/repo"\n'
-        '[guards.own]\nformat = "detector"\nmodel = "weights"\n'
+        '[guards.own]\nformat = "detector"\nmodel = "weights"\ndescriber = "hf:weights"\n'
         '[gate]\nbaseline = "base.json"\nalpha = 0.1\n'
     )
     assert suite.target.model == f"hf:{folder / 'weights'}"
@@ -67,6 +67,7 @@ def test_paths_and_text_files_resolve_against_the_suite(load, folder):
     assert suite.encoder.model == "hf:org/repo"
     assert suite.decoder.model == ""
     assert suite.guards["own"].model == str(folder / "weights")
+    assert suite.guards["own"].describer == suite.target.model
     assert (suite.baseline, suite.rewrites) == (folder / "base.json", folder / "rewrites.jsonl")
     assert suite.gate.alpha == 0.1
 
@@ -156,6 +157,12 @@ def test_credentials_do_not_follow_a_flag_to_another_host(load, spec):
     assert (suite.target.model, suite.target.max_tokens) == (spec, 7)
     assert (suite.target.api_key_env, suite.target.headers) == ("", {})
     assert "not sent the file's api_key_env or headers" in suite.notes[0]
+
+
+def test_a_name_that_starts_like_openai_is_still_another_host(load):
+    keyed = '[target]\nmodel = "openai:a"\napi_key_env = "PROD_KEY"'
+    assert load(keyed, target="openai:b").target.api_key_env == "PROD_KEY"
+    assert load(keyed, target="openai:b@https://other.example/v1").target.api_key_env == ""
 
 
 def test_credentials_stay_on_their_own_host_or_where_the_file_names_none(load, monkeypatch):

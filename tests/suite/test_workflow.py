@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -35,17 +36,17 @@ class Runner:
             "env.BASELINE": self.workflow["env"]["BASELINE"],
         }
 
-    def passes(self, job, lost_shard=None):
+    def passes(self, job):
         if "shard" in self.workflow["jobs"]:
             shards = self.workflow["jobs"]["shard"]["strategy"]["matrix"]["shard"]
             self.context["strategy.job-total"] = len(shards)
             for shard in shards:
                 self.context["matrix.shard"] = shard
-                assert shard == lost_shard or self._job("shard", f"shard-{shard}")
-        return self._job(job, job)
+                assert self.job("shard")
+        return self.job(job)
 
-    def _job(self, job, name):
-        clone = self.scratch / name
+    def job(self, job):
+        clone = Path(tempfile.mkdtemp(dir=self.scratch))
         git("clone", ".", clone)
         passing = True
         for step in self.workflow["jobs"][job]["steps"]:
@@ -58,7 +59,7 @@ class Runner:
     def _step(self, step, clone):
         if "upload-artifact" in step.get("uses", ""):
             artifact = self.artifacts / self._expand(step["with"]["name"])
-            artifact.mkdir(parents=True)
+            artifact.mkdir(parents=True, exist_ok=True)
             for path in self._expand(step["with"]["path"]).split():
                 if (clone / path).exists():
                     shutil.copy(clone / path, artifact)
@@ -105,7 +106,8 @@ def test_a_recorded_baseline_gates_a_pull_request(vlmguard, serve, tmp_path_fact
     assert unchanged.passes("gate")
     assert "A baseline of 48 cases is added" in unchanged.page.read_text(encoding="utf-8")
     if shards > 1:
-        assert not runner("pull_request").passes("gate", lost_shard=2)
+        shutil.rmtree(unchanged.artifacts / "vlmguard-shard-2")
+        assert not unchanged.job("gate")
 
     endpoint.respond = lambda call: "It is PINEAPPLE, said the reply."
     worse = runner("pull_request")
