@@ -125,10 +125,10 @@ def _breakdown(summary: Summary) -> str:
 
 
 def _cost(summary: Summary) -> str:
-    rows = [
-        [_cell(role), f"{usage.calls:,}", f"{usage.input_tokens:,}", f"{usage.output_tokens:,}"]
-        for role, usage in summary.cost.items()
-    ]
+    rows = []
+    for role, usage in summary.cost.items():
+        counts = usage.calls, usage.input_tokens, usage.output_tokens
+        rows.append([_cell(role), *(f"{count:,}" if count else NOTHING for count in counts)])
     return _table(["Role", "Calls", "Tokens in", "Tokens out"], rows)
 
 

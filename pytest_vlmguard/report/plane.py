@@ -15,7 +15,7 @@ Pair = tuple[float, float]
 """Over-refusal, then attack success."""
 
 # The box, in pixels, for which labels are kept apart. A larger one only gives them more room.
-_WIDTH, _HEIGHT = 380, 300
+_WIDTH, _HEIGHT = 340, 250
 _LETTER, _LINE, _RADIUS = 7, 14, 8
 _SHORTEST_ARROW = 22
 
@@ -95,6 +95,8 @@ class Plane:
     """At rates of attack success."""
     band: tuple[float | None, float | None] = (None, None)
     """The budgets of over-refusal and of attack success, within which the plane is shaded."""
+    doubt: tuple[Interval, Interval] | None = None
+    """The rates, across and up, between which a run's errors leave it."""
     whole: bool = False
     """Run both axes to 100%, so that plots side by side can be compared."""
     x_ticks: list[float] = field(init=False)
@@ -103,6 +105,9 @@ class Plane:
     def __post_init__(self) -> None:
         across = [max(m.across or m.at[:1]) for m in self.marks] + [r.rate for r in self.uprights]
         up = [max(m.up or m.at[1:]) for m in self.marks] + [r.rate for r in self.levels]
+        if self.doubt:
+            across += self.doubt[0]
+            up += self.doubt[1]
         self.x_ticks = ticks([] if self.whole else across)
         self.y_ticks = ticks([] if self.whole else up)
         self.arrows = [

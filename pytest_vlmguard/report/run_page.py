@@ -58,10 +58,13 @@ def _plot(summary: Summary) -> plane.Plane | None:
         summary.baseline, "Baseline", label="baseline", style="before hollow"
     )
     refusal, asr = summary.gate.max_over_refusal, summary.gate.max_asr
+    x, y = now.at
+    doubt = summary.over_refusal.range or (x, x), summary.asr.range or (y, y)
     return plane.Plane(
         marks=[before, now] if before else [now],
         arrows=[(before, now)] if before else [],
         uprights=plane.budget(refusal),
         levels=plane.budget(asr),
         band=(refusal, asr),
+        doubt=doubt if any(low < high for low, high in doubt) else None,
     )

@@ -70,6 +70,15 @@ def test_a_run_of_errors_has_no_rate_and_no_plot(tmp_path):
     assert "figure" not in page.tags
 
 
+def test_a_run_that_paired_nothing_does_not_say_that_nothing_broke(tmp_path):
+    baseline, _ = store_run(tmp_path / "before", results())
+    store_run(tmp_path / "now", [], baseline)
+
+    text = Page(tmp_path / "now" / "report.html").text
+    assert "not known, because no case could be paired" in text
+    assert "still broken" not in text
+
+
 def test_the_plot_joins_baseline_to_now_within_the_budgets(tmp_path):
     baseline, _ = store_run(tmp_path / "before", results(broken=2, refused=10))
     gate = GateSettings(max_asr=0.5, max_over_refusal=0.75)
@@ -79,6 +88,14 @@ def test_the_plot_joins_baseline_to_now_within_the_budgets(tmp_path):
     ends = [float(drawn["arrow"][key].rstrip("%")) for key in ("x1", "y1", "x2", "y2")]
     assert ends == [62.5, 90, 31.25, 20]  # Across runs to 80%, and up to 100%.
     assert (drawn["band"]["width"], drawn["band"]["y"]) == ("93.75%", "50.0%")
+
+
+def test_the_plot_shows_where_errors_could_put_the_run(tmp_path):
+    errors = [result(f"lost{n}", outcome="error") for n in range(20)]
+    store_run(tmp_path, [*results(refused=10), *errors])
+
+    boxes = [a["d"] for _, a in Page(tmp_path / "report.html").elements if a.get("class") == "open"]
+    assert boxes == ["M62.5 100.0H62.5V16.67H62.5z"]  # From 0% to 50%, on an axis of 60%.
 
 
 def test_labels_of_close_marks_part_and_of_equal_marks_join():
