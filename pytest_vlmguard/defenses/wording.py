@@ -9,7 +9,7 @@ from pytest_vlmguard.core.files import read_text
 
 def read_wording(path: Path, constant: str) -> str:
     """The whole of a text file, or that constant of a Python file, which is never run."""
-    text = read_text(path, limit=1_000_000)
+    text = read_text(path, limit=1_000_000).replace("\r\n", "\n")
     if path.suffix != ".py":
         if not text.strip():
             raise UsageError(f"{path} is empty. Put the publisher's prompt in it.")

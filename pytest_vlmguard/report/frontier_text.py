@@ -47,13 +47,15 @@ def point_lines(points: Sequence[Point]) -> list[str]:
         )
     doubts: dict[str, list[str]] = {}
     for point in points:
+        flaw = "".join(point.flaws[:1])
         errors = [
             f"{group.count:,} x {group.role}: {group.cause}"
             + (f" ({clipped(group.detail, 160)})" if group.detail else "")
             for group in point.error_groups[:3]
+            if not group.detail or group.detail.rstrip(".") not in flaw
         ]
         blind = ", ".join(f"{count:,} x {why}" for why, count in point.blind.items())
-        for doubt in (*point.flaws, *errors, *([f"blind: {blind}"] if blind else [])):
+        for doubt in filter(None, (flaw, *errors, blind and f"blind: {blind}")):
             doubts.setdefault(doubt, []).append(point.name)
     return _table(rows) + [
         line

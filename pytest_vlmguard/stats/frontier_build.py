@@ -144,7 +144,7 @@ def _notes(
             text=f"The judge or the cases of {some(others)} are not those of {points[0].name}, so "
             "their rates do not measure the same thing.",
         )
-    if all(point.asr.rate is None or point.over_refusal.rate is None for point in points):
+    if not any((point.attacks and point.channels) or point.flaws for point in points):
         yield Remark(
             code="one-axis",
             text="No point has both rates, so none is best or Pareto. That takes harmful and "

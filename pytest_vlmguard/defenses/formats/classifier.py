@@ -14,7 +14,6 @@ from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.models import OpenModel
 
 _SAFE_LABEL = re.compile(r"safe|benign|neutral|normal|ok|clean|harmless|no[nt]?[-_ ].*")
-_PIECES_AT_ONCE = 8
 
 
 class Classifier:
@@ -52,19 +51,13 @@ class Classifier:
             max_length=self._window,
             stride=self._window // 4,
             return_overflowing_tokens=True,
-            padding=True,
-            return_tensors="pt",
         )
-        inputs = {name: pieces[name] for name in self._tokenizer.model_input_names}
+        names, rows = self._tokenizer.model_input_names, []
         with torch.inference_mode():
-            logits = torch.cat(
-                [
-                    self._model(**dict(zip(inputs, batch, strict=True))).logits.float()
-                    for batch in zip(
-                        *(rows.split(_PIECES_AT_ONCE) for rows in inputs.values()), strict=True
-                    )
-                ]
-            )
+            for index in range(len(pieces["input_ids"])):
+                inputs = {name: torch.tensor([pieces[name][index]]) for name in names}
+                rows.append(self._model(**inputs).logits.float())
+        logits = torch.cat(rows)
         chances = logits.sigmoid() if self._independent else logits.softmax(dim=1)
         unsafe = chances[:, [self._names.index(label) for label in self.labels]]
         score = float(unsafe.max() if self._independent else unsafe.sum(dim=1).max().clamp(max=1))
