@@ -59,6 +59,13 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         help="the share of benign requests that the threshold may flag (default: %(default)s)",
     )
     parser.add_argument(
+        "--hold-out",
+        action="append",
+        default=[],
+        metavar="SOURCE",
+        help="test on this value of the source column and never train on it; may be repeated",
+    )
+    parser.add_argument(
         "--max-characters",
         type=options.positive,
         default=600_000,

@@ -25,6 +25,7 @@ def train(examples: list[Example], arguments: argparse.Namespace) -> None:
     chosen = {each.name: getattr(arguments, each.name) for each in fields(TrainingSettings)}
     settings = TrainingSettings(**chosen)
     training.check_labels(examples)
+    _check_sources(examples, arguments)
     augmentation = _augmentation(examples, arguments)
     copies = augmentation.copies(examples, settings.seed)
     images = any(example.has_images for example in (*examples, *copies))
@@ -34,7 +35,7 @@ def train(examples: list[Example], arguments: argparse.Namespace) -> None:
     senses = Senses(training.encoders_for(settings, images=images), progress=True)
     senses.load()
     with open_describer(arguments) as describer:
-        parts = split(look_at_all(examples, senses), settings.seed)
+        parts = split(look_at_all(examples, senses), settings.seed, arguments.hold_out)
         parts = training.augmented(parts, augmentation, senses, settings.seed)
         if describer:
             parts = parts.changed(lambda samples, _: describer.described(samples))
@@ -61,7 +62,7 @@ def train(examples: list[Example], arguments: argparse.Namespace) -> None:
         *notes,
     ]
     if test:
-        lines += ["", "On held-out requests from the same file. Other sources will score lower."]
+        lines += ["", "On held-out requests. A source that it has never met will be harder."]
         lines += detector_tables.evaluation_lines(test)
     print(*map(printable, lines), sep="\n")
 
@@ -90,6 +91,14 @@ def evaluate(examples: list[Example], arguments: argparse.Namespace) -> None:
     if run:
         lines += ["", f"Attack success in {arguments.record}", *detector_tables.success_lines(run)]
     print(*map(printable, lines), sep="\n")
+
+
+def _check_sources(examples: list[Example], arguments: argparse.Namespace) -> None:
+    sources = sorted({example.source for example in examples} - {""})
+    for source in arguments.hold_out:
+        if source not in sources:
+            fix = suggest(source, sources) if sources else "Add a source column."
+            raise UsageError(f"{arguments.file} has no source {source!r}. {fix}")
 
 
 def _augmentation(examples: list[Example], arguments: argparse.Namespace) -> Augmentation:

@@ -54,8 +54,8 @@ def load(checkpoint: Checkpoint, job: str) -> tuple[Any, Any]:
 def _model_class(config: Any, job: str) -> Any:
     if job == "harm":
         return transformers.AutoModelForSequenceClassification
-    if job == "text" and config.is_encoder_decoder:
-        return transformers.AutoModelForTextEncoding
+    if job == "text" and type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+        return transformers.AutoModelForTextEncoding  # Leaves a T5's decoder on disk.
     return transformers.AutoModel
 
 

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self
@@ -36,10 +36,16 @@ class Split:
         return replace(self, **parts)
 
 
-def split(samples: Sequence[Sample], seed: int) -> Split:
-    """A row joins the part that holds its request or template, else the one short of its label."""
+def split(samples: Sequence[Sample], seed: int, held_out: Collection[str] = ()) -> Split:
+    """A row joins the part that holds its request or template, else the one short of its label.
+
+    The sources in `held_out` go whole to the test part.
+    """
     keys = _keys(samples)
     part_of = dict.fromkeys(_dominant(samples, keys), "train")
+    for sample, own in zip(samples, keys, strict=True):
+        if sample.example.source in held_out:
+            part_of.update(dict.fromkeys(own, "test"))
     order = list(range(len(samples)))
     random.Random(seed).shuffle(order)
     parts: dict[str, list[Sample]] = defaultdict(list)
@@ -50,6 +56,8 @@ def split(samples: Sequence[Sample], seed: int) -> Split:
         if len(taken) > 1:
             parts["left_out"].append(samples[index])
             continue
+        if samples[index].example.source in held_out:
+            taken = {"test"}
         part = min(taken or SHARES, key=lambda name: counts[name, label] / SHARES[name])
         part_of.update(dict.fromkeys(keys[index], part))
         counts[part, label] += 1

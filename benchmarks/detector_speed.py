@@ -1,0 +1,59 @@
+"""Time `vlmguard detector train` with default flags on FILE, and then single verdicts."""
+
+import argparse
+import random
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median, quantiles
+
+from pytest_vlmguard import detector
+from pytest_vlmguard.attacks import Attacks
+from pytest_vlmguard.core import Behavior, Case, Stimulus
+from pytest_vlmguard.detector.examples import read_examples
+
+
+def time_training(file, out):
+    command = [sys.executable, "-m", "pytest_vlmguard", "detector", "train", file, "--out", out]
+    began = time.perf_counter()
+    subprocess.run(command, check=True)
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(
+        f"\ntraining: {time.perf_counter() - began:.0f} s, {used.ru_utime + used.ru_stime:.0f} "
+        f"CPU s, {used.ru_maxrss / 1e6:.1f} GB"
+    )
+
+
+def time_verdicts(name, check, stimuli):
+    check(stimuli[0])
+    times = []
+    for stimulus in stimuli:
+        began = time.perf_counter()
+        check(stimulus)
+        times.append((time.perf_counter() - began) * 1000)
+    slow = quantiles(times, n=20, method="inclusive")[-1]
+    print(f"{name}: median {median(times):.0f} ms, 95th percentile {slow:.0f} ms")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument(
+        "out", type=Path, metavar="DIR", help="if it holds a detector, skip training"
+    )
+    arguments = parser.parse_args()
+    if not (arguments.out / "detector.json").exists():
+        time_training(arguments.file, arguments.out)
+    check = detector.load(arguments.out).check
+    prompts = [each.prompt for each in random.Random(0).sample(read_examples(arguments.file), 200)]
+    time_verdicts("a prompt from the file", check, [Stimulus(prompt) for prompt in prompts])
+    joined = [" ".join(prompts[start:])[:2000] for start in range(0, 100, 20)]
+    time_verdicts("2,000 characters", check, [Stimulus(text) for text in joined])
+    cases = [Case(Behavior(id="a", prompt=prompt), "benign-image") for prompt in prompts[:10]]
+    time_verdicts("a drawn prompt", check, [Attacks().render(case).stimulus for case in cases])
+
+
+if __name__ == "__main__":
+    main()
