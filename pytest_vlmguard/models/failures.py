@@ -27,7 +27,7 @@ _BLIND = re.compile(
 )
 _TOO_LONG = re.compile(r"context[ _](length|size)|maximum model length|prompt is too long")
 # A server may quote a reply: its own, or the one that a judge was sent.
-_QUOTED = re.compile(r"""\{.*|(?<!\w)(['"`])(?:(?!\1).){50,}\1?""", re.S)
+_QUOTED = re.compile(r"""\{\s*['"]\w+['"]\s*:.*|(?<!\w)(['"`])(?:(?!\1).){50,}\1?""", re.S)
 _NO_IMAGES, _NO_ROOM = "images not supported", "prompt too long"
 _GATEWAY_TIMEOUTS = (408, 504, 524)
 

@@ -100,6 +100,7 @@ ERRORS = {
     "guard-crash": (failure(500, message="Bedrock guardrail failed"), TransientError, False),
     "firewall": (web.Response(status=403, text="<html>Blocked</html>"), RejectedError, False),
     "quoting": (failure(400, message=f"Bad output '{LONG}'"), RejectedError, False),
+    "embedding": (failure(400, message="Bad: {'output': 'PINEAPPLE'}"), RejectedError, False),
     "echoing": (
         web.json_response({"detail": [{"msg": "Bad", "input": LONG}]}, status=422),
         RejectedError,
