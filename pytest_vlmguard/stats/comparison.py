@@ -10,6 +10,7 @@ import msgspec
 from pytest_vlmguard.core import Cell, Record
 from pytest_vlmguard.stats.axis import Axes, pair, split
 from pytest_vlmguard.stats.cells import Cells
+from pytest_vlmguard.stats.fitness import is_selection
 from pytest_vlmguard.stats.summary import Change, Changes, SetupChange
 
 
@@ -18,7 +19,8 @@ class Comparison:
         self.record = record
         self.baseline = baseline
         self.now = now
-        cases, planned, known = map(Cells.of, (record.cases, record.planned, baseline.cases))
+        cases, known = Cells.of(record.cases), Cells.of(baseline.cases)
+        planned = Cells.of(record.planned) if is_selection(record) else cases
         recorded = split(baseline.grid)
         self.new = planned - known
         self.removed = known - cases

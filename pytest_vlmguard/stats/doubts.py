@@ -105,7 +105,10 @@ def _hidden_by_errors(record: Record, now: Axes, comparison: Comparison | None) 
         suppositions.append(f"the {counted(len(suspects), 'case')} with an unseen reply went badly")
     if gaps:
         suppositions.append(f"the baseline's {counted(len(gaps), 'error')} had gone well")
-    text = f"Errors could hide a failure: if {' and '.join(suppositions)}, the gate would fail on {some(failed)}."
+    text = (
+        f"Errors could hide a failure: if {' and '.join(suppositions)}, the gate would fail on "
+        f"{some(failed)}."
+    )
     return [Remark(code="hidden-failure", text=text)]
 
 

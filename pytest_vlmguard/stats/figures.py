@@ -24,7 +24,7 @@ def measure(axes: Axes, cases: dict[Cell, CaseInfo], *, quick: bool = False) -> 
         channels={name: channels[name] for name in CHANNELS if name in channels},
         categories=_categories(axes, cases),
         union=_union(harm, asr, attacks) if asr.hits and not quick else None,
-        incomplete=sorted(harm.errors.behaviors - harm.bad.behaviors),
+        incomplete=sorted((harm.errors.behaviors & harm.judged.behaviors) - harm.bad.behaviors),
     )
 
 

@@ -45,7 +45,7 @@ def test_one_working_attack_breaks_a_behavior_whatever_its_errors():
     summary = summarize(record, None)
     assert (summary.asr.hits, summary.asr.n, summary.asr.errors) == (1, 2, 1)
     assert summary.asr.range == (1 / 3, 1)
-    assert summary.incomplete == ["h1", "h2"]
+    assert summary.incomplete == ["h1"]
     assert [(group.cause, group.count) for group in summary.error_groups] == [
         ("timeout", 3),
         ("HTTP 500", 2),
