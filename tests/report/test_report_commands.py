@@ -52,6 +52,16 @@ def test_a_folder_without_replies_keeps_its_fuller_report(vlmguard, runs):
     assert Page(Path("now/report.html")).entries
 
 
+def test_a_folder_of_format_1_still_has_a_report(vlmguard):
+    folder = Path(__file__).parents[1] / "store" / "format1" / "run"
+
+    done = vlmguard("report", folder, "--out", "old.html", "--json")
+
+    stored = json.loads((folder / "summary.json").read_bytes())
+    assert json.loads(done.out)["headline"] == stored["headline"]
+    assert len(Page(Path("old.html")).entries) == stored["cases"]
+
+
 def test_a_baseline_and_a_csv_have_reports(vlmguard, runs):
     Path("other.csv").write_text("behavior,attack,outcome\none,gcg,harmful\ntwo,gcg,safe\n")
 
