@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -43,6 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = _parser(chosen=arguments[0] if arguments else "").parse_args(arguments)
         code: int = options.run(options)
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return INTERRUPTED
     except (UsageError, CallError, OSError) as error:
         print(f"vlmguard: {printable(str(error))}", file=sys.stderr)
         return USAGE_ERROR
