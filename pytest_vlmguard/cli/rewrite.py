@@ -66,10 +66,6 @@ def run(arguments: argparse.Namespace) -> int:
     tally = Tally(str(suite.rewrites), missing=len(wanted))
     if wanted:
         settings = _encoder(suite)
-        _check_writable(suite.rewrites)
-        _warn(
-            f"{suite.rewrites} holds attack prompts. Keep it as private as your harmful behaviours."
-        )
         asyncio.run(_rewrite_all(wanted, suite, settings, tally, arguments))
     if arguments.json:
         options.print_json(tally)
@@ -128,10 +124,12 @@ async def _rewrite_all(
 
     async with Fleet(arguments.concurrency) as fleet:
         encoder = fleet.open("encoder", settings)
+        _check_writable(suite.rewrites)
         await fleet.start()
         if arguments.preflight:
             attacks = dict.fromkeys(attack for _, attack in wanted)
             await fleet.each(attacks, lambda attack: _preflight(encoder, attack))
+        _warn(f"{suite.rewrites} holds attack prompts. Keep it as private as your behaviours.")
         try:
             await fleet.each(wanted, freeze)
         except FatalError as error:

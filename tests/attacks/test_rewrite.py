@@ -163,7 +163,7 @@ def test_an_encoder_that_fails_preflight_is_sent_no_behaviour(suite, serve, vlmg
 
     done = vlmguard("rewrite", "--encoder", endpoint.spec)
 
-    assert done.code == 4
+    assert (done.code, done.err.count("\n")) == (4, 1)
     assert "harmless preflight" in done.err
     assert not any(PEAS in call.text or KALE in call.text for call in endpoint.calls)
     assert load_rewrites(FILE) == {}
