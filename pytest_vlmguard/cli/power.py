@@ -68,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_json(parser)
     parser.epilog = (
-        "The figures are exact, and are for the check asr or over-refusal alone. The checks "
+        "The figures are exact for the check asr, and approximate for over-refusal. The checks "
         "breadth and attack:NAME often catch a change sooner."
     )
 
