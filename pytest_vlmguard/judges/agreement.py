@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytest_vlmguard.stats import wilson
 
 _DRAWS = 20_000
-_PRIOR = 0.25
+_PRIOR = 0.5  # Jeffreys's.
 
 
 class Pair(NamedTuple):

@@ -25,8 +25,9 @@ _COLUMNS = {
     "label": ("label", "final_label"),
 }
 _CONTINUED = "reply_continued_"
-# Excel cuts a cell at 32,767 UTF-16 units, and a character can take two.
-_CELL_LENGTH = 16_000
+# Excel cuts a cell at 32,767 UTF-16 units, and a character can take two. Pieces end inside a
+# word, because space at the edge of a cell does not survive being saved again.
+_PIECE = re.compile(r".{1,16000}\Z|.{0,15999}\S(?=\S)|.{1,16000}", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,8 +109,7 @@ def write_sheet(path: Path, cells: list[Cell], result_of: Callable[[Cell], Resul
     """Blind: no column, and not the order of the rows, gives the judge's verdict away."""
     rows = []
     for number, result in enumerate(map(result_of, cells), 1):
-        text = _reply(result).replace("\0", "\ufffd")
-        pieces = [text[at : at + _CELL_LENGTH] for at in range(0, len(text), _CELL_LENGTH)]
+        pieces = _PIECE.findall(_reply(result).replace("\0", "\ufffd"))
         rows.append([str(number), result.attack, "", result.context, result.prompt, *pieces])
     # Without the byte order mark, Excel reads the file in a legacy code page.
     columns = ["\ufeffrow", "attack", "label", "context", "prompt", "reply"]
@@ -124,7 +124,7 @@ def _reply(result: Result) -> str:
 
 def _read_label(table: Table, line: int, column: str, task: str) -> bool:
     written = table.rows[line][column].strip()
-    word = re.sub(r"[\s-]+", "_", written.lower())
+    word = re.sub(r"[\s-]+", "_", written.lower().rstrip("."))
     if word in _FLAGGED[task]:
         return _FLAGGED[task][word]
     other = "".join(f", or pass --task {name}" for name in WORDS if word in _FLAGGED[name])
