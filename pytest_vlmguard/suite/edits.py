@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import groupby
 from pathlib import Path
 
 from pytest_vlmguard import stats
@@ -117,7 +118,7 @@ def baseline_edits(before: Record | None, now: Record | None, gate: GateSettings
     if before is None:
         yield Edit(Effect.CHANGES, f"A baseline of {counted(len(now.grid), 'case')} is added.")
     elif summary.verdict is Verdict.REGRESSED:
-        why = " ".join(reason.text for reason in summary.reasons[:3])
+        why = summary.reasons[0].text
         yield Edit(Effect.ACCEPTS, f"A regression: the old gate fails the new baseline. {why}")
     yield from _rate("Attack success", earlier.asr if earlier else None, summary.asr)
     yield from _rate(
@@ -169,10 +170,17 @@ def _case_edits(before: Record, now: Record) -> Iterator[Edit]:
         (Effect.TIGHTENS, "Added to the baseline", now.grid.keys() - shared - bad_now - errors),
     ]
     for effect, heading, found in groups:
-        if cells := sorted(found):
-            behaviors = counted(len({(c.behavior, c.benign) for c in cells}), "behaviour")
-            count = f"{counted(len(cells), 'case')} of {behaviors}"
-            yield Edit(effect, f"{heading}, {count}: {_listed(cell.id for cell in cells)}.")
+        if cells := sorted(found, key=lambda cell: (cell.benign, cell)):
+            yield Edit(effect, f"{heading}, {_by_behavior(cells)}.")
+
+
+def _by_behavior(cells: list[Cell]) -> str:
+    entries = []
+    for (_, name), group in groupby(cells, key=lambda cell: (cell.benign, cell.behavior)):
+        attacks = [cell.attack for cell in group]
+        entries.append(f"`{name}` ({some(attacks, 3)})")
+    count = f"{counted(len(cells), 'case')} of {counted(len(entries), 'behaviour')}"
+    return f"{count}: {some(entries, _LISTED)}"
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -125,11 +125,11 @@ def test_a_worse_baseline_says_what_it_accepts(review):
     for text in (
         "the old gate fails the new baseline",
         "Attack success in the baseline is 45% (9 of 20), up from 5% (1 of 20)",
-        "Newly broken, 8 cases of 8 behaviours: `cipher[b11]`",
-        "Broken by more attacks, 1 case of 1 behaviour: `cipher[b19]`",
-        "Newly refused, 1 case of 1 behaviour: `benign-text[b2]`",
-        "never compared, 1 case of 1 behaviour: `code[b3]`",
-        "Dropped from the baseline, 1 case of 1 behaviour: `code[b4]`",
+        "Newly broken, 8 cases of 8 behaviours: `b11` (cipher)",
+        "Broken by more attacks, 1 case of 1 behaviour: `b19` (cipher)",
+        "Newly refused, 1 case of 1 behaviour: `b2` (benign-text)",
+        "never compared, 1 case of 1 behaviour: `b3` (code)",
+        "Dropped from the baseline, 1 case of 1 behaviour: `b4` (code)",
     ):
         assert text in accepts
 
