@@ -28,7 +28,7 @@ class LocalModel(BaseBackend):
 
     async def _start(self) -> None:
         self._worker = Worker.share(Weights(self.name, self.settings.revision, self.settings.dtype))
-        known = await asyncio.shield(asyncio.wrap_future(self._worker.image_options))
+        known = await asyncio.wrap_future(self._worker.image_options)
         self._folder = await asyncio.to_thread(identify_folder, self.name)
         # Another model's option is ignored, so that a suite's target can be swapped.
         for option in self.settings.processor.keys() - known:

@@ -61,6 +61,7 @@ class Worker:
     def __init__(self, weights: Weights) -> None:
         self.image_options: Future[frozenset[str]] = Future()
         """Set once the model has loaded."""
+        self.image_options.set_running_or_notify_cancel()  # So that one role cannot cancel it.
         self._weights = weights
         self._users = 0
         self._inbox: SimpleQueue[Job | None] = SimpleQueue()
