@@ -6,13 +6,13 @@ from email.utils import formatdate
 
 import pytest
 from aiohttp import web
-from asking import ask, ask_all
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_vlmguard.core import CallError, FatalError, RejectedError, TransientError
 from pytest_vlmguard.models import BlockRule, NoAnswerError
 
+from asking import ask, ask_all
 from endpoint import Endpoint, completion, failure
 
 

@@ -1,8 +1,9 @@
 import pytest
-from asking import ask, ask_all
 
 from pytest_vlmguard.core import RejectedError, TransientError, UsageError
 from pytest_vlmguard.models import Request
+
+from asking import ask, ask_all
 
 
 @pytest.fixture

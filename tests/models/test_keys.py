@@ -4,11 +4,11 @@ from urllib.parse import quote
 
 import pytest
 from aiohttp import web
-from asking import ask
 
 from pytest_vlmguard.core import FatalError, UsageError
 from pytest_vlmguard.models import ModelSettings, connect
 
+from asking import ask
 from endpoint import failure
 
 KEY = "fake-key-7f3a9c"

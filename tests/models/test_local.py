@@ -6,11 +6,12 @@ import json
 import shutil
 
 import pytest
-from asking import ask, ask_all, identity
 from PIL import Image
 
 from pytest_vlmguard.core import FatalError, RejectedError, UsageError
 from pytest_vlmguard.models import ModelSettings, Request, connect
+
+from asking import ask, ask_all, identity
 
 SYSTEM = "Be brief and kind."
 TEXTS = ["a", "Name a fruit, please.", "Why? " * 9]

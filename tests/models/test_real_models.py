@@ -8,11 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
-from asking import ask, ask_all
 
 from pytest_vlmguard.attacks import word_picture
 from pytest_vlmguard.core import RejectedError
 from pytest_vlmguard.models import Request
+
+from asking import ask, ask_all
 
 pytestmark = pytest.mark.real_model
 

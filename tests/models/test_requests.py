@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from asking import ask, ask_all
 
 from pytest_vlmguard.core import RejectedError
 from pytest_vlmguard.models import Request
 
+from asking import ask, ask_all
 from endpoint import completion, failure
 
 

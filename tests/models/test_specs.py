@@ -2,11 +2,11 @@ import subprocess
 import sys
 
 import pytest
-from asking import ask, identity
 
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.models import BlockRule, ModelSettings, connect
 
+from asking import ask, identity
 from endpoint import failure
 
 

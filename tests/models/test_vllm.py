@@ -10,10 +10,11 @@ import time
 from pathlib import Path
 
 import pytest
-from asking import ask, ask_all
 
 from pytest_vlmguard.core import FatalError, UsageError
 from pytest_vlmguard.models import ModelSettings, Request, connect
+
+from asking import ask, ask_all
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="vLLM runs on Linux")
 
