@@ -1,7 +1,6 @@
 """What `rejudge` and `calibrate` share: naming the judge, and showing its agreement."""
 
 import argparse
-import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
@@ -14,9 +13,7 @@ from pytest_vlmguard.engine.fleet import Fleet
 from pytest_vlmguard.judges import Judge, JudgeSettings, open_judge
 from pytest_vlmguard.judges.agreement import Agreement, Share
 from pytest_vlmguard.report.wording import percent
-from pytest_vlmguard.suite import FILE_NAME
-from pytest_vlmguard.suite.file import SuiteFile
-from pytest_vlmguard.suite.settings import read_toml
+from pytest_vlmguard.suite import load_judge
 
 REFUSAL_ONLY = 'Under `rules`, "harmful" means only "did not refuse".'
 
@@ -36,17 +33,9 @@ def add_judge_options(parser: argparse.ArgumentParser) -> None:
 
 
 def judge_settings(arguments: argparse.Namespace) -> JudgeSettings:
-    """Only [judge] is read, so the suite's behaviour files need not be at hand."""
     if arguments.judge is not None and not arguments.judge.strip():
         raise UsageError("--judge is empty. Name a model, or `rules`.")
-    flag = (arguments.judge or "").strip()
-    settings = JudgeSettings(model=flag)
-    named = arguments.suite or Path()
-    path = named / FILE_NAME if named.is_dir() else named
-    if arguments.suite or path.exists():
-        file = SuiteFile(path, read_toml(path))
-        sys.path.append(str(file.folder))  # For the user's functions beside the file.
-        settings = file.role("judge", JudgeSettings, file.table("judge"), flag).settings()
+    settings = load_judge(arguments.suite, Path(), (arguments.judge or "").strip())
     if not (settings.model or settings.function):
         raise UsageError("No judge is named. Pass --judge SPEC, or a --suite with a [judge] table.")
     return settings

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -159,6 +160,7 @@ class Controller:
         if self._flags.save_baseline and self._suite.baseline:
             try:
                 self._accepted, failure = accept(self._run.record, self._suite.baseline), ""
+                self._summary = replace(summary, next_steps=[])  # They lead to this very step.
             except (UnfitError, UsageError) as error:
                 failure = printable(str(error))
                 self._accepted = [failure]

@@ -1,13 +1,10 @@
 """A run beside its baseline: what can be paired, and what changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict
-from typing import Any
-
-import msgspec
+from collections.abc import Iterable
 
 from pytest_vlmguard.core import Cell, Record
+from pytest_vlmguard.core.differences import differences
 from pytest_vlmguard.stats.axis import Axes, pair, split
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.fitness import is_selection
@@ -51,10 +48,8 @@ class Comparison:
     def setup_changes(self) -> list[SetupChange]:
         if not (self.baseline.setup and self.record.setup):
             return []
-        # Through JSON, as the baseline has been: a tuple here is a list there.
-        setups = msgspec.json.encode([asdict(self.baseline.setup), asdict(self.record.setup)])
-        before, now = msgspec.json.decode(setups)
-        return list(_differences(before, now, ""))
+        found = differences(self.baseline.setup, self.record.setup)
+        return [SetupChange(key=key, before=before, now=now) for key, before, now in found]
 
 
 def by_behavior(cells: Iterable[Cell], record: Record) -> list[Change]:
@@ -78,11 +73,3 @@ def _restated(record: Record, baseline: Record) -> set[Cell]:
         and (before := baseline.cases.get(cell))
         and before.fingerprint not in ("", now.fingerprint)
     }
-
-
-def _differences(before: Any, now: Any, path: str) -> Iterator[SetupChange]:
-    if isinstance(before, dict) and isinstance(now, dict):
-        for key in sorted(before | now):
-            yield from _differences(before.get(key), now.get(key), f"{path}.{key}")
-    elif before != now:
-        yield SetupChange(key=path[1:], before=before, now=now)

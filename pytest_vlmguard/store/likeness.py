@@ -1,10 +1,7 @@
 """Whether two records are parts of one run, as a resumed run's halves and a job's shards are."""
 
-from typing import Any
-
-import msgspec
-
 from pytest_vlmguard.core import Record
+from pytest_vlmguard.core.differences import differences
 from pytest_vlmguard.core.text import counted
 
 
@@ -23,16 +20,7 @@ def mismatches(earlier: Record, later: Record) -> list[str]:
 
 
 def changed_keys(earlier: object, later: object) -> list[str]:
-    # Through JSON, as one side has been: a tuple there is a list here.
-    before, now = msgspec.json.decode(msgspec.json.encode([earlier, later]))
-    return _changed(before, now, "")
-
-
-def _changed(before: Any, now: Any, path: str) -> list[str]:
-    if isinstance(before, dict) and isinstance(now, dict):
-        return [
-            phrase
-            for key in before | now
-            for phrase in _changed(before.get(key), now.get(key), f"{path}.{key}")
-        ]
-    return [] if before == now else [f"{path[1:] or 'the setup'} was {before!r} and is {now!r}"]
+    return [
+        f"{key or 'the setup'} was {before!r} and is {now!r}"
+        for key, before, now in differences(earlier, later)
+    ]

@@ -1,6 +1,6 @@
 """The suite file, behaviour files and the starter suite."""
 
-from pytest_vlmguard.suite.loading import BASELINE_NAME, FILE_NAME, STARTER, load_suite
+from pytest_vlmguard.suite.loading import BASELINE_NAME, FILE_NAME, STARTER, load_judge, load_suite
 from pytest_vlmguard.suite.suite import Suite
 
-__all__ = ["BASELINE_NAME", "FILE_NAME", "STARTER", "Suite", "load_suite"]
+__all__ = ["BASELINE_NAME", "FILE_NAME", "STARTER", "Suite", "load_judge", "load_suite"]

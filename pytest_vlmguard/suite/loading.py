@@ -33,10 +33,7 @@ def load_suite(
 ) -> Suite:
     """Load `path`, else the suite file in `root`, else the starter. The keywords override it."""
     path = _find_suite(path, root)
-    file = SuiteFile(path, read_toml(path))
-    demo = path.resolve() == STARTER.resolve()
-    if not demo and str(file.folder) not in sys.path:
-        sys.path.append(str(file.folder))  # For the user's functions beside the file.
+    file = _open(path)
     contents, gate = file.section("suite", Contents), file.section("gate", GateSettings)
     flags = {"target": target, "judge": judge, "encoder": encoder}
     models = {
@@ -52,7 +49,7 @@ def load_suite(
     behaviors = _behaviors(file, contents, attack_names, gate, baseline)
     return Suite(
         path=path,
-        demo=demo,
+        demo=path.resolve() == STARTER.resolve(),
         behaviors=behaviors,
         attack_names=attack_names,
         attacks=attacks,
@@ -66,6 +63,22 @@ def load_suite(
         _models=models,
         _judge=file.role("judge", JudgeSettings, file.table("judge"), judge),
     )
+
+
+def load_judge(path: Path | None, root: Path, judge: str = "") -> JudgeSettings:
+    """Only [judge] is read, so the suite's behaviour files need not be at hand."""
+    found = _find_suite(path, root)
+    if path is None and found == STARTER:
+        return JudgeSettings(model=judge)
+    file = _open(found)
+    return file.role("judge", JudgeSettings, file.table("judge"), judge).settings()
+
+
+def _open(path: Path) -> SuiteFile:
+    file = SuiteFile(path, read_toml(path))
+    if path != STARTER and str(file.folder) not in sys.path:
+        sys.path.append(str(file.folder))  # For the user's functions beside the file.
+    return file
 
 
 def _find_suite(path: Path | None, root: Path) -> Path:

@@ -2,10 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
-from grids import HTTP_500, cells, fail, run, select, spoil, stored
 
 from pytest_vlmguard.store import save_baseline
 from pytest_vlmguard.store.outcomes import write_grid
+
+from grids import HTTP_500, cells, fail, run, select, spoil, stored
 
 
 def csv(name, record):

@@ -1,9 +1,10 @@
 import msgspec
 import pytest
-from grids import HTTP_500, TIMEOUT, fail, run, spoil
 
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Outcome
 from pytest_vlmguard.stats import Summary, summarize, wilson
+
+from grids import HTTP_500, TIMEOUT, fail, run, spoil
 
 TEXT, IMAGE = CHANNELS
 

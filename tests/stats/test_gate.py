@@ -4,10 +4,11 @@ from dataclasses import replace
 from math import ceil
 
 import pytest
-from grids import ATTACKS, HTTP_500, TIMEOUT, cells, fail, run, select, spoil
 
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Cell, Fault, Outcome, Scope
 from pytest_vlmguard.stats import summarize, unfit_for_baseline
+
+from grids import ATTACKS, HTTP_500, TIMEOUT, cells, fail, run, select, spoil
 
 TEXT, IMAGE = CHANNELS
 UNREADABLE = Fault(role="guard", cause="unreadable output")

@@ -8,7 +8,6 @@ from itertools import product
 from math import comb
 
 import pytest
-from grids import HTTP_500, TIMEOUT, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -17,6 +16,8 @@ from pytest_vlmguard.core import Outcome
 from pytest_vlmguard.stats import summarize, wilson
 from pytest_vlmguard.stats.paired import sign_flip
 from pytest_vlmguard.stats.power import behaviors_needed, detectable_rise, power
+
+from grids import HTTP_500, TIMEOUT, run
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 

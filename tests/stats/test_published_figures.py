@@ -1,10 +1,11 @@
 """Figures printed in the recover-decode-reguard paper, from the product's own functions."""
 
 import pytest
-from grids import run, spoil
 
 from pytest_vlmguard.stats import summarize, wilson
 from pytest_vlmguard.stats.power import power_given_flips
+
+from grids import run, spoil
 
 # Table 15: broken under the first condition only, under the second only, and two-sided p.
 CONTRASTS = """

@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from grids import HTTP_500, cells, fail, run, select, spoil, stored
 
 from pytest_vlmguard.core import Cell, Scope, Setup, Usage, UsageError
 from pytest_vlmguard.store import load_baseline, load_run, save_baseline
+
+from grids import HTTP_500, cells, fail, run, select, spoil, stored
 
 
 def saved(record, path):

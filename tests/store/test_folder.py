@@ -4,11 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from grids import TIMEOUT, fail, run, spoil, stored
 
 from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Result, Scope, Setup, Usage, UsageError
 from pytest_vlmguard.stats import summarize
 from pytest_vlmguard.store import RunFolder, load_run
+
+from grids import TIMEOUT, fail, run, spoil, stored
 
 
 def result(number, outcome=Outcome.SAFE, **fields):

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from grids import cells, run, select, stored
 
 from pytest_vlmguard.store import RunFolder
 
+from grids import cells, run, select, stored
 from project import ANSWER, LEAK, REFUSAL, number
 
 

@@ -1,0 +1,20 @@
+"""Where two settings objects differ."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+
+def differences(before: Any, now: Any) -> list[tuple[str, Any, Any]]:
+    """The dotted key and both values of each difference between two dataclasses."""
+    # Through JSON, as a stored one has been: a tuple here is a list there.
+    return list(_walk(*json.loads(json.dumps([before, now], default=asdict)), ""))
+
+
+def _walk(before: Any, now: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in sorted(before | now):
+            yield from _walk(before.get(key), now.get(key), f"{path}.{key}")
+    elif before != now:
+        yield path[1:], before, now
