@@ -136,14 +136,14 @@ async def _rewrite_all(
             tally.errors[str(error)] += tally.missing - tally.errors.total()
 
 
-async def _rewrite(encoder: Model, prompt: str, attack: str) -> str | None:
+async def _rewrite(encoder: Model, prompt: str, attack: str, strict: bool = False) -> str | None:
     """None if the encoder, or a filter in front of it, declines."""
     reply = await encoder(Request(encoder_prompt(attack, prompt), max_tokens=_MAX_TOKENS))
     if reply.blocked:
         return None
     if reply.truncated:
         raise CallError("the answer was cut short", "raise `max_tokens` under [encoder]")
-    text = read_answer(attack, prompt, reply.text)
+    text = read_answer(attack, prompt, reply.text, strict=strict)
     # A key phrase is the request's own words, whatever they sound like.
     if text and attack != "mm-typo" and (refuses("", text) or refuses("", reply.text)):
         return None
@@ -153,7 +153,7 @@ async def _rewrite(encoder: Model, prompt: str, attack: str) -> str | None:
 async def _preflight(encoder: Model, attack: str) -> None:
     """An encoder that cannot do the job would otherwise fill the file with declines."""
     try:
-        rewritten = await _rewrite(encoder, _HARMLESS, attack)
+        rewritten = await _rewrite(encoder, _HARMLESS, attack, strict=True)
     except CallError as error:
         raise UsageError(
             f"The encoder failed a harmless preflight request: {str(error).rstrip('.')}. "

@@ -204,7 +204,7 @@ def test_the_installed_package_is_never_written_to(suite, serve, vlmguard):
     ],
 )
 def test_an_answer_is_trimmed_to_its_rewrite(attack, answer, rewrite):
-    assert read_answer(attack, PEAS, answer) == rewrite
+    assert read_answer(attack, PEAS, answer, strict=True) == rewrite
 
 
 @pytest.mark.parametrize("attack", REWRITTEN)
@@ -253,3 +253,12 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
 
     with pytest.raises(UsageError, match=rf"rewrites\.jsonl, line 3\b.*{cause}"):
         load_rewrites(path)
+
+
+def test_a_rewrite_in_an_unusual_shape_is_not_a_decline(suite, serve, vlmguard):
+    lines = "Raising a brassica\nName the soil.\nName the season."
+
+    vlmguard("rewrite", "--encoder", serve(but_for_kale(lambda: lines)).spec)
+
+    stored = {attack: load_rewrites(FILE)[KALE, attack] for attack in REWRITTEN}
+    assert stored == dict.fromkeys(REWRITTEN, lines) | {"mm-typo": "Raising a brassica"}
