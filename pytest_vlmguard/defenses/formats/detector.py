@@ -8,7 +8,7 @@ from pytest_vlmguard.core import GuardCheck, Stimulus, UsageError
 from pytest_vlmguard.defenses.in_process import in_thread
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.detector.describe import describe
-from pytest_vlmguard.models import OpenModel
+from pytest_vlmguard.models import Model, OpenModel
 
 
 class Detector:
@@ -24,8 +24,9 @@ class Detector:
             )
         if settings.describer and not self._detector.describer:
             raise UsageError("it was trained without descriptions. Remove `describer`.")
-        chat = replace(settings, model=settings.describer)
-        self.model = open_model("describer", chat) if settings.describer else None
+        self.model: Model | None = None
+        if settings.describer:
+            self.model = open_model("describer", replace(settings, model=settings.describer))
 
     @property
     def identity(self) -> dict[str, Any]:
