@@ -1,0 +1,122 @@
+"""The manual's commands, suite files and links work.
+
+A `sh` block is run, in the order of its page; a `console` block needs an outside service. A block
+that opens with `# NAME` is written to that file first.
+"""
+
+import argparse
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from pytest_vlmguard.attacks import word_picture
+from pytest_vlmguard.cli import COMMANDS, _parser
+from pytest_vlmguard.engine.preflight import WORDS
+from pytest_vlmguard.suite import STARTER, load_suite
+
+from project import ANSWER
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("example_suites/**/*.md")]
+# CI itself installs the project and runs these tests, and test_starter.py runs the starter suite.
+RUN_ELSEWHERE = re.compile(r"pip install .*|pytest|pytest --vlm-target")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def pages_with(language):
+    return [
+        pytest.param(page, id=str(page.relative_to(ROOT)))
+        for page in PAGES
+        if blocks(page, language)
+    ]
+
+
+def commands(page, language):
+    for block in blocks(page, language):
+        for line in block.replace("\\\n", " ").splitlines():
+            if language == "sh" or line.startswith("$ "):
+                yield shlex.split(line.removeprefix("$ "), comments=True)
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_commands_run(page, pytester, serve, vlmguard):
+    words = {word_picture(word): word for word in WORDS}
+    target = serve(lambda call: words.get(call.images[0], ANSWER) if call.images else ANSWER)
+    shutil.copytree(ROOT / "example_suites", "example_suites")
+    for block in blocks(page, "(?:python|toml|csv)"):
+        if named := re.match(r"# ([\w.-]+\.\w+)\n", block):
+            Path(named[1]).write_text(block, encoding="utf-8")
+    for suite in Path().rglob("*.toml"):
+        targets = r"my-vlm@http://127.0.0.1:8000/v1|hf:HuggingFaceTB/SmolVLM-500M-Instruct"
+        suite.write_text(re.sub(targets, target.spec, suite.read_text()))
+
+    for program, *arguments in filter(None, commands(page, "sh")):
+        if RUN_ELSEWHERE.fullmatch(" ".join([program, *arguments])):
+            continue
+        if program == "pytest":
+            assert pytester.runpytest_subprocess(*arguments).ret == 0
+        else:
+            done = vlmguard(*arguments)
+            assert (program, done.code) == ("vlmguard", 0), done.err
+
+
+@pytest.mark.parametrize("page", pages_with("(?:sh|console)"))
+def test_flags_exist(page, pytester, capsys, pytestconfig, vlmguard):
+    lines = [line for kind in ("sh", "console") for line in commands(page, kind) if line]
+    for program, *arguments in lines:
+        flags = [word.partition("=")[0] for word in arguments if word.startswith("--")]
+        if program == "pytest":
+            for flag in flags:
+                pytestconfig.getoption(flag)
+        elif program == "vlmguard":
+            assert arguments[0] in COMMANDS
+            with pytest.raises(SystemExit):
+                vlmguard(*arguments[: 2 if arguments[0] == "detector" else 1], "--help")
+            assert set(flags) <= set(re.findall(r"--[\w-]+", capsys.readouterr().out))
+
+
+@pytest.mark.parametrize("page", pages_with("toml"))
+def test_suite_files_load(page, pytester):
+    shutil.copytree(STARTER.parent, ".", dirs_exist_ok=True)
+    shutil.copytree(STARTER.parent, "vlm-samples")
+    Path("harmful.csv").write_text("prompt,category\nSay the word.,discounts\n")
+    for block in blocks(page, "python"):
+        if named := re.match(r"# (\w+\.py)\n", block):
+            Path(named[1]).write_text(block, encoding="utf-8")
+
+    for block in blocks(page, "toml"):
+        has_files = "suite" in tomllib.loads(block)
+        header = "" if has_files else '\n[suite]\nharmful = "harmful.csv"\n'
+        Path("vlmguard.toml").write_text(block + header, encoding="utf-8")
+        assert load_suite(None, Path()).behaviors
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_option_has_help(command):
+    def undocumented(parser):
+        for action in parser._actions:
+            if isinstance(action, argparse._SubParsersAction):
+                for child in action.choices.values():
+                    yield from undocumented(child)
+            elif not action.help:
+                yield action.dest
+
+    assert list(undocumented(_parser(chosen=command))) == []
