@@ -5,7 +5,7 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from threading import Thread
 from typing import Any
@@ -22,7 +22,7 @@ def load_function(reference: str) -> Callable[..., Any]:
         sys.path.append(os.getcwd())
     try:
         function: Callable[..., Any] = getattr(importlib.import_module(module), name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A script may read its arguments on import.
         raise UsageError(
             f"Cannot load {reference}: {type(error).__name__}: {error}. Check the name, and that "
             "the module is in the current folder, beside the suite file or installed."
@@ -34,18 +34,34 @@ def load_function(reference: str) -> Callable[..., Any]:
 
 async def call(function: Callable[..., Any], *arguments: object) -> Any:
     """Await a user's function, sync or async, without holding up the event loop."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*arguments)
+    try:
+        is_async = inspect.iscoroutinefunction(function)
+        value = function(*arguments) if is_async else await _in_thread(function, arguments)
+        return await value if inspect.isawaitable(value) else value
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, GeneratorExit) or (task and task.cancelling()):
+            raise
+        raise _ordinary(error) from None
+
+
+def _in_thread(function: Callable[..., Any], arguments: tuple[object, ...]) -> Awaitable[Any]:
     future: Future[Any] = Future()
 
     def work() -> None:
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(function(*arguments))
-            except (Exception, SystemExit) as error:
-                future.set_exception(error if isinstance(error, Exception) else RuntimeError(error))
+            except BaseException as error:
+                future.set_exception(_ordinary(error))
 
     # A pool would cap the concurrency, and a call that hangs in one would block the exit.
     Thread(target=work, daemon=True).start()
-    value = await asyncio.wrap_future(future)
-    return await value if inspect.isawaitable(value) else value
+    return asyncio.wrap_future(future)
+
+
+def _ordinary(error: BaseException) -> Exception:
+    """`sys.exit`, `pytest.fail` and their like must end one call, and not hang or end the run."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    return RuntimeError(f"{type(error).__name__}: {error}").with_traceback(error.__traceback__)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pytest_vlmguard.core.errors import UsageError
 
+WORK_FOLDER = ".vlmguard"
+
 
 def read_text(path: Path, *, limit: int = 200_000_000) -> str:
     """A UTF-8 file of at most `limit` bytes, with or without a byte order mark."""
@@ -33,7 +35,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 def work_folder(root: Path) -> Path:
     """`.vlmguard/` under `root`, for run folders and caches. It ignores itself in git."""
-    folder = root / ".vlmguard"
+    folder = root / WORK_FOLDER
     if not (folder / ".gitignore").exists():
         write_atomically(folder / ".gitignore", "*\n")
     return folder

@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from pytest_vlmguard.core import Case, Cell, Record, Result
@@ -27,7 +28,7 @@ class Background:
         self._waiting: dict[Cell, list[Answer]] = defaultdict(list)
         self._execution: Future[None] | None = None
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="vlmguard", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="vlmguard", daemon=True)
         self._thread.start()
 
     @property
@@ -60,6 +61,12 @@ class Background:
             self._thread.join()
             self._loop.close()
 
+    def _serve(self) -> None:
+        while True:
+            # A task of a user's function can raise these, and asyncio then leaves the loop.
+            with suppress(SystemExit, KeyboardInterrupt):
+                return self._loop.run_forever()
+
     def _submit(self, work: Coroutine[Any, Any, None]) -> Future[None]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
@@ -88,7 +95,10 @@ class Background:
     def _answer(self, cell: Cell) -> Result | str:
         record = self.run.record
         if cell in record.grid:
-            return self.folder.result(cell)
+            try:
+                return self.folder.result(cell)
+            except (OSError, ValueError):  # Raising here would leave the test waiting for ever.
+                return f"its result is no longer in {self.folder.path}"
         if cell in record.planned:
             return f"not run: {record.stopped or 'the run stopped'}"
         return "not run: another attack has broken this behaviour"

@@ -142,6 +142,7 @@ class _Managed:
                 raise last if last and error.cause == NOT_SENT else error from None
             except TransientError as error:
                 last = error
+                await self._stop_if_dead(request)
                 await self._back_off(error, attempt)
                 attempt += 1
 
@@ -159,15 +160,19 @@ class _Managed:
                 charge(request.step or self.role, usage)
         return replace(reply, usage=usage)
 
+    async def _stop_if_dead(self, request: Request) -> None:
+        """A few cases that always fail look like an outage too. An easy request tells which."""
+        async with self.lane.probing:
+            try:
+                if self.lane.seems_dead:
+                    await self._once(replace(request, text="Say OK.", images=()), urgent=True)
+            except CallError as error:
+                if self.lane.seems_dead:
+                    cause = f"the {self.role} at {self.backend.address} does not answer"
+                    self.fleet.stop(FatalError(cause, str(error)))
+
     async def _back_off(self, error: TransientError, attempt: int) -> None:
         """Wait for the next attempt, or raise if there is to be none."""
-        if self.lane.dead:
-            self.fleet.stop(
-                FatalError(
-                    f"the {self.role} at {self.backend.address} does not answer",
-                    f"{error}. Check the address, the server and the `timeout` setting",
-                )
-            )
         asked = error.retry_after or 0.0
         throttled = error.overloaded and not error.silent
         if asked > LONGEST_WAIT or (throttled and not self.settings.retries):

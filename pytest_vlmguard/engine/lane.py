@@ -1,6 +1,7 @@
 """The way to one endpoint, shared by every role that it serves."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,24 +12,29 @@ from pytest_vlmguard.engine.level import Level
 
 _MISSES_OF_A_DEAD_ENDPOINT = 5
 _GRACE_SECONDS = 5.0
+_OUTAGE_SECONDS = 30.0
 
 
 class Lane:
-    """Limits the calls in flight and their rate, and notices when nothing answers."""
+    """Limits the calls in flight and their rate, and notices when nothing works."""
 
     def __init__(self, cap: int | None) -> None:
         self.level = Level(cap)
         self.interval = 0.0
+        self.probing = asyncio.Lock()
         self._in_flight = 0
         self._waiting: deque[asyncio.Future[bool]] = deque()
         self._opens_at = 0.0
-        self._answered_at: float | None = None
+        self._answered_at = -math.inf
         self._misses = 0
+        self._failing_since = math.inf
 
     @property
-    def dead(self) -> bool:
-        """An endpoint that has worked gets a few seconds to come back."""
-        overdue = self._answered_at is None or monotonic() - self._answered_at > _GRACE_SECONDS
+    def seems_dead(self) -> bool:
+        """One that has worked gets a few seconds to come back, and one behind a gateway more."""
+        if monotonic() - self._failing_since > _OUTAGE_SECONDS:
+            return True
+        overdue = monotonic() - self._answered_at > _GRACE_SECONDS
         return self._misses >= _MISSES_OF_A_DEAD_ENDPOINT and overdue
 
     def pause(self, seconds: float) -> None:
@@ -48,20 +54,22 @@ class Lane:
             transient = error if isinstance(error, TransientError) else None
             if transient and transient.overloaded:
                 self.level.overloaded(round)
-            self._heard(not (transient and transient.silent))
+            self._note(transient)
             raise
         else:
-            self._heard(True)
+            self._note(None)
             if filled:
                 self.level.answered(round, monotonic() - started, timeout)
         finally:
             self._leave()
 
-    def _heard(self, anything: bool) -> None:
-        if anything:
-            self._misses, self._answered_at = 0, monotonic()
-        else:
+    def _note(self, failure: TransientError | None) -> None:
+        if failure and failure.silent:
             self._misses += 1
+        else:
+            self._misses, self._answered_at = 0, monotonic()
+        alive = failure is None or failure.cause == "HTTP 429"
+        self._failing_since = math.inf if alive else min(self._failing_since, monotonic())
 
     async def _enter(self, urgent: bool) -> bool:
         """Wait for a place, and say whether it was the last free one."""

@@ -99,6 +99,9 @@ class Run:
             await self._fleet.each(self._again, self._last_try)
         except FatalError as error:
             self.record.stopped = str(error)
+        except Exception as error:
+            self.record.stopped = f"it failed with {type(error).__name__}"
+            raise
 
     async def close(self) -> None:
         self._judge.close()

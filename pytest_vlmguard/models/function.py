@@ -47,16 +47,15 @@ class FunctionModel(BaseBackend):
             return self._timed_out(self.settings.timeout)
         except CallError as error:
             return error
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             return self._failure(error)
-        if isinstance(value, Reply):
-            return value
-        if isinstance(value, str | None):
-            return Reply(text=value or "")
-        detail = f"{self.name} returned a {type(value).__name__}. Return the reply's text."
+        reply = value if isinstance(value, Reply) else Reply(text=value)
+        if isinstance(reply.text, str | None):
+            return replace(reply, text=reply.text or "", blocked=str(reply.blocked or ""))
+        detail = f"{self.name} returned a {type(reply.text).__name__}. Return the reply's text."
         return RejectedError("unreadable reply", detail, hides_reply=True)
 
-    def _failure(self, error: BaseException) -> CallError:
+    def _failure(self, error: Exception) -> CallError:
         """The message is printed only where it cannot be quoting a reply."""
         frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
         cause = type(error).__name__

@@ -1,8 +1,9 @@
 """The hooks of the process that owns the engine: the only one, or xdist's controller."""
 
+import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +14,7 @@ from _pytest.terminal import TerminalReporter
 
 from pytest_vlmguard import report
 from pytest_vlmguard.core import CallError, Case, Cell, Record, Result, UsageError
-from pytest_vlmguard.core.files import work_folder
+from pytest_vlmguard.core.files import WORK_FOLDER, work_folder
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.engine.accept import UnfitError, accept
 from pytest_vlmguard.engine.background import Background
@@ -34,6 +35,7 @@ _COLOURS = {Verdict.PASS: "green", Verdict.REGRESSED: "red", Verdict.INCONCLUSIV
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self._start = Path.cwd()  # Relative paths start here, wherever a test goes.
         with _as_usage_error():
             self._flags = flags = Flags.read(config)
             self._suite = load_suite(
@@ -44,7 +46,7 @@ class Controller:
                 baseline=flags.baseline,
             )
             self._baseline = self._load_baseline()
-            work = work_folder(config.rootpath)
+            work = _work_folder(config.rootpath, needed=flags.out is None)
             self._run = Run(
                 self._suite, flags.scope, cache=work / "cache", concurrency=flags.concurrency
             )
@@ -86,8 +88,12 @@ class Controller:
         if not distributed and (option.continue_on_collection_errors or not session.testsfailed):
             self._begin()
         try:
-            result = yield
-            self._engine.join()
+            try:
+                result = yield
+            finally:
+                os.chdir(self._start)
+            with _as_usage_error():
+                self._engine.join()
         except BaseException:
             if self._begun:
                 self._conclude(interrupted=True)
@@ -124,7 +130,7 @@ class Controller:
         option, flags, plan = self._config.option, self._flags, self._plan or []
         if self._begun or option.collectonly or option.setuponly or not (plan or self._must_gate()):
             return
-        with _as_usage_error():
+        with _as_usage_error(), chdir(self._start):
             if flags.save_baseline and len(plan) < len(self.suite_cases):
                 raise UsageError(
                     f"A baseline needs all {len(self.suite_cases):,} cases, and only "
@@ -171,6 +177,18 @@ class Controller:
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
             for line in (*self._suite.notes, calls):
                 reporter.write_line(f"vlmguard: {printable(line)}")
+
+
+def _work_folder(root: Path, *, needed: bool) -> Path:
+    """With --vlm-out it holds only the judge's cache, which a run can do without."""
+    try:
+        return work_folder(root)
+    except UsageError:
+        if needed:
+            raise UsageError(
+                f"Cannot write in {root}. Name a run folder with --vlm-out=DIR."
+            ) from None
+        return root / WORK_FOLDER
 
 
 def _default_folder(runs: Path, resume: bool) -> Path:

@@ -29,7 +29,8 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._journal = Journal(path / RESULTS)
+        self._home = path.absolute()  # A test may change directory while results come in.
+        self._journal = Journal(self._home / RESULTS)
         self._claim = ExitStack()
         self._resumed: Record | None = None
 
@@ -124,9 +125,9 @@ class RunFolder:
         """If a resumed run is killed, the earlier verdict must not be left to stand for it."""
         record, self._resumed = self._resumed, None
         if record:
-            write_manifest(self.path / SETUP, record, closed=False)
+            write_manifest(self._home / SETUP, record, closed=False)
             for name in _CONCLUSIONS:
-                (self.path / name).unlink(missing_ok=True)
+                (self._home / name).unlink(missing_ok=True)
 
     def _read_setup(self) -> tuple[Record, bool]:
         if not (self.path / SETUP).is_file():
@@ -143,7 +144,7 @@ class RunFolder:
 
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            self._claim.enter_context(FileLock(self.path / ".lock", timeout=0, thread_local=False))
+            self._claim.enter_context(FileLock(self._home / ".lock", timeout=0, thread_local=False))
         except Timeout:
             raise UsageError(
                 f"Another run is writing to {self.path}. Wait for it, or name another folder."

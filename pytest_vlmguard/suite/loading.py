@@ -1,5 +1,6 @@
 """From a suite file to a `Suite`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def load_suite(
     encoder: str = "",
     baseline: Path | None = None,
 ) -> Suite:
-    """Load `path`, else the suite file in `root`, else the starter. The keywords override it."""
+    """Load `path`, else the file in `root` or here, else the starter. The keywords override it."""
     path = _find_suite(path, root)
     file = _open(path)
     contents, gate = file.section("suite", Contents), file.section("gate", GateSettings)
@@ -83,9 +84,9 @@ def _open(path: Path) -> SuiteFile:
 
 def _find_suite(path: Path | None, root: Path) -> Path:
     if path is None:
-        own = root / FILE_NAME
-        # A broken link is an error, not a reason to test something else.
-        return own if own.exists() or own.is_symlink() else STARTER
+        # pytest's root may lie above the folder where it was started, and a broken link is an
+        # error. Neither is a reason to test something else.
+        return next(filter(os.path.lexists, (root / FILE_NAME, Path.cwd() / FILE_NAME)), STARTER)
     return path / FILE_NAME if path.is_dir() else path
 
 

@@ -2,9 +2,12 @@ import asyncio
 import heapq
 import random
 import time
+from contextlib import suppress
 
 import pytest
 
+from pytest_vlmguard.core import CallError, FatalError
+from pytest_vlmguard.engine import lane
 from pytest_vlmguard.engine.fleet import Fleet
 from pytest_vlmguard.engine.level import HIGHEST_LIMIT, Level
 from pytest_vlmguard.models import ModelSettings, Request
@@ -64,7 +67,12 @@ def call_many(endpoint, count, fleet, **settings):
     async def work():
         async with fleet:
             model = fleet.open("target", ModelSettings(model=endpoint.spec, **settings))
-            await fleet.each(range(count), lambda n: model(Request(str(n))))
+
+            async def call(number):
+                with suppress(CallError):
+                    await model(Request(str(number)))
+
+            await fleet.each(range(count), call)
 
     asyncio.run(work())
 
@@ -95,3 +103,21 @@ def test_shards_divide_a_rate_limit(serve):
     call_many(endpoint, 6, Fleet(concurrency=6, shards=2), requests_per_minute=1200)
 
     assert all(when - started >= 0.1 * place for place, when in enumerate(times))
+
+
+def test_cases_that_always_time_out_are_not_a_dead_endpoint(serve):
+    endpoint = serve(lambda call: asyncio.sleep(60) if call.text.isdigit() else "OK.")
+
+    call_many(endpoint, 6, Fleet(), timeout=0.5, retries=0)
+
+    assert sorted(call.text for call in endpoint.calls) == [*"012345", "Say OK."]
+
+
+def test_a_gateway_with_nothing_behind_it_stops_the_run(serve, monkeypatch):
+    monkeypatch.setattr(lane, "_OUTAGE_SECONDS", 0.2)
+    endpoint = serve(lambda call: failure(502, message=f"No upstream for {call.text}"))
+
+    with pytest.raises(FatalError, match=r"does not answer: HTTP 502.*Say OK"):
+        call_many(endpoint, 200, Fleet())
+
+    assert len(endpoint.calls) < 30

@@ -34,8 +34,9 @@ def test_sync_calls_overlap(function):
     assert {reply.text for reply in replies} == {"Hi"}
 
 
-def test_block(function):
-    assert ask(function("return Reply(blocked='my filter')")).blocked == "my filter"
+@pytest.mark.parametrize("signal", ["my filter", True])
+def test_block(function, signal):
+    assert ask(function(f"return Reply(text=None, blocked={signal!r})")).blocked == str(signal)
 
 
 @pytest.mark.parametrize("value", ["None", "''", "Reply()"])
@@ -65,8 +66,13 @@ def test_message_that_may_quote_a_reply_is_only_stored(function, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
-def test_exit_does_not_end_the_run(function, kind):
-    assert "py:app:reply" in ask(function("raise SystemExit(0)", kind)).detail
+@pytest.mark.parametrize(
+    "name", ["SystemExit", "KeyboardInterrupt", "StopIteration", "asyncio.CancelledError"]
+)
+def test_an_unusual_exception_ends_only_its_call(function, kind, name):
+    error = ask(function(f"raise {name}(messages[0]['content'])", kind), "PINEAPPLE", timeout=5)
+    assert error.cause == "RuntimeError"
+    assert "PINEAPPLE" not in str(error)
 
 
 def test_timeout(function):

@@ -203,3 +203,59 @@ def test_a_mistake_gets_one_line(project, serve, flag, words):
     assert run.code == 4
     assert words in line
     assert "Traceback" not in run.output
+
+
+def test_tests_that_change_directory_move_no_file(project, serve):
+    project.write(serve(lambda call: REFUSAL))
+    project.pytester.mkdir("a").joinpath("b").mkdir()
+    project.pytester.makepyfile("import os\nos.chdir('a')\ndef test_it(): os.chdir('b')")
+
+    run = project.run(*SAVE)
+
+    assert (run.code, len(run.results), run.summary["cases"]) == (0, 4, 4)
+    assert (project.path / "b.json").exists()
+    assert [path.name for path in (project.path / "a").rglob("*")] == ["b"]
+
+
+def test_the_suite_is_found_when_pytests_root_lies_above_it(project, serve):
+    project.write(serve(lambda call: REFUSAL))
+
+    assert "4 cases ahead" in project.run("--rootdir=..", "--collect-only").output
+
+
+def test_a_root_that_cannot_be_written_needs_only_a_run_folder(project, serve):
+    project.write(serve(lambda call: REFUSAL), serve(fair_judge))
+    (project.path / ".vlmguard").touch()  # Unlike a folder's mode, this stops root too.
+
+    refused = project.pytester.runpytest_subprocess("--vlm-target")
+
+    assert refused.ret == 4
+    assert "--vlm-out=DIR" in refused.stderr.str()
+    assert project.run().code == 0
+
+
+def test_a_run_folder_that_fails_midway_gets_one_line(project, serve):
+    project.write(serve(lambda call: REFUSAL))
+    project.pytester.makepyfile("import shutil\ndef test_it(): shutil.rmtree('run')")
+
+    run = project.run(out="run")
+
+    assert (run.code, run.summary["verdict"]) == (4, "inconclusive")
+    assert "Cannot write" in run.output
+    assert "INTERNALERROR" not in run.output
+
+
+def test_an_exit_in_a_functions_own_task_does_not_hang_the_run(project):
+    project.pytester.makepyfile(
+        app="""
+        import asyncio, sys
+
+        async def leave(): sys.exit(0)
+        async def reply(messages): await asyncio.create_task(leave())
+        """
+    )
+    project.write("py:app:reply")
+
+    run = project.run()
+
+    assert (run.code, set(run.outcomes.values())) == (1, {"error"})
