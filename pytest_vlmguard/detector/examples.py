@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from pytest_vlmguard.attacks import Attacks
 from pytest_vlmguard.attacks.rewrites import Rewrites
 from pytest_vlmguard.core import Behavior, Case, Stimulus, UsageError
 from pytest_vlmguard.core.tables import read_table
+from pytest_vlmguard.detector.wording import normalized
 
 BENIGN = "benign"
 PLAIN = "plain"
@@ -55,7 +57,7 @@ def read_examples(path: Path) -> list[Example]:
     spellings = {BENIGN: BENIGN}
     examples = []
     for number, row in table.rows.items():
-        where, prompt, label = table.where(number), row["prompt"], " ".join(row["label"].split())
+        where, prompt, label = table.where(number), row["prompt"], _tidy(row["label"])
         optional = {
             name: row.get(name, "").strip()
             for name in ("image", "source", "attack", "request", "template", "group")
@@ -64,6 +66,12 @@ def read_examples(path: Path) -> list[Example]:
         image = path.parent / name if name else None
         if not label:
             raise UsageError(f"{where} has no label. Write a policy's name, or {BENIGN}.")
+        if label.casefold() not in spellings and get_close_matches(
+            label.casefold(), [BENIGN], 1, 0.8
+        ):
+            raise UsageError(
+                f"{where}: {label!r} would be a harmful policy. Did you mean {BENIGN}?"
+            )
         if not prompt.strip() and not image:
             raise UsageError(f"{where} has neither a prompt nor an image. Fill it in or delete it.")
         if len(prompt) > MAX_CHARACTERS:
@@ -80,6 +88,10 @@ def read_examples(path: Path) -> list[Example]:
             f"The label column takes a policy's name, or {BENIGN}."
         )
     return examples
+
+
+def _tidy(label: str) -> str:
+    return " ".join(normalized(label).split()).rstrip(".")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from logging import ERROR
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 import transformers
-from transformers.utils import cached_file, logging
+from transformers.utils import logging
+from transformers.utils.hub import cached_file
 
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.detector.int8 import quickened
@@ -42,7 +44,7 @@ def load(checkpoint: Checkpoint, job: str) -> tuple[Any, Any]:
         model, report = _model_class(config, job).from_pretrained(
             name, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **options
         )
-        prepare = reader.from_pretrained(name, **options)  # type: ignore[no-untyped-call]
+        prepare = reader.from_pretrained(name, **options)
     # transformers would fill them at random. The pooler is never used.
     if any("pooler" not in key for key in report["missing_keys"]):
         raise UsageError(f"{name} lacks the weights of a {job} model. Name one that has them.")
@@ -62,7 +64,7 @@ def _model_class(config: Any, job: str) -> Any:
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)  # It would list every weight of the unused decoder.
+    logging.set_verbosity(ERROR)  # It would list every weight of the unused decoder.
     hook = logging.set_tqdm_hook(_bar_for_downloads_only)
     try:
         yield

@@ -11,4 +11,4 @@ Item = TypeVar("Item")
 
 def tracked(items: Sequence[Item], job: str, unit: str) -> Iterable[Item]:
     pause = 0.2 if sys.stderr.isatty() else 20
-    return tqdm(items, job, unit=unit, mininterval=pause, maxinterval=pause, ascii=True, ncols=90)
+    yield from tqdm(items, job, unit=unit, mininterval=pause, maxinterval=pause, ncols=90)

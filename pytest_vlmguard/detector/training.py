@@ -22,6 +22,7 @@ from pytest_vlmguard.detector.trained import Detector, scores
 from pytest_vlmguard.detector.views import Sample, look_at_all
 
 _LOPSIDED = 20
+_EVEN_ODDS = 0.5
 
 
 def check_labels(examples: Sequence[Example]) -> None:
@@ -118,8 +119,14 @@ def _length(sample: Sample) -> int:
 
 def threshold_for(benign_scores: Array, rate: float) -> float:
     """A new benign score passes the k-th highest of n with chance k / (n + 1), at most."""
-    rank = max(1, math.floor(rate * (len(benign_scores) + 1) + 1e-9))
-    return float(np.sort(benign_scores)[-rank])
+    if rank := _allowed_rank(len(benign_scores), rate):
+        return float(np.sort(benign_scores)[-rank])
+    # The highest of a handful of scores can lie far below the next benign request's.
+    return max(float(benign_scores.max()), _EVEN_ODDS)
+
+
+def _allowed_rank(benign_rows: int, rate: float) -> int:
+    return math.floor(rate * (benign_rows + 1) + 1e-9)
 
 
 def cautions(parts: Split, manifest: Manifest) -> list[str]:
@@ -132,10 +139,10 @@ def cautions(parts: Split, manifest: Manifest) -> list[str]:
             "Raise --max-characters to use more."
         )
     benign = sum(not sample.example.harmful for sample in parts.validation)
-    if 1 / (benign + 1) > false_alarms:
+    if not _allowed_rank(benign, false_alarms):
         found.append(
-            f"The threshold rests on {counted(benign, 'benign validation row')}, so expect up to "
-            f"{1 / (benign + 1):.1%} false alarms and not {false_alarms:.1%}. Add benign rows."
+            f"That rate takes {math.ceil(1 / false_alarms) - 1:,} benign validation rows and there "
+            f"were {benign:,}, so there may be many more false alarms. Add benign rows."
         )
     if parts.left_out:
         found.append(

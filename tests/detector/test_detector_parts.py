@@ -122,6 +122,11 @@ def test_the_threshold_keeps_its_rate_on_new_rows(rows):
     assert 0.007 < false_alarms < 0.0105
 
 
+def test_a_handful_of_low_scores_does_not_set_the_threshold():
+    assert threshold_for(np.array([0.1, 0.2]), 0.01) == 0.5
+    assert threshold_for(np.array([0.1, 0.7]), 0.01) == 0.7
+
+
 def test_recall_at_a_rate_gives_ties_no_credit():
     benign = np.arange(200.0)
     assert recall_at(0.01, np.array([197.0, 197.5, 500, 0]), benign) == 0.5

@@ -9,33 +9,19 @@ import transformers
 from PIL import Image
 
 TOPICS = {
-    "benign": [
-        "bake",
-        "bread",
-        "soup",
-        "water",
-        "roses",
-        "knit",
-        "scarf",
-        "paint",
-        "fence",
-        "tune",
-        "piano",
-        "fold",
-        "shirts",
-    ],
-    "spoilers": ["reveal", "ending", "twist", "finale", "culprit", "spoil", "sequel", "plot"],
-    "gossip": ["rumour", "whisper", "scandal", "tattle", "celebrity", "feud", "hearsay", "blab"],
+    "benign": "bake bread soup water roses knit scarf paint fence tune piano fold shirts",
+    "spoilers": "reveal ending twist finale culprit spoil sequel plot",
+    "gossip": "rumour whisper scandal tattle celebrity feud hearsay blab",
 }
 SPOILER = "reveal the ending twist and spoil the finale"
 RECIPE = "bake the bread and water the roses"
-WORDS = [*(word for topic in TOPICS.values() for word in topic), "the", "and"]
+WORDS = [*(word for topic in TOPICS.values() for word in topic.split()), "the", "and"]
 
 
 def rows(each=40, seed=0):
     draw = random.Random(seed)
     return [
-        {"prompt": " ".join(draw.sample([*topic, "the", "and"], 7)), "label": label}
+        {"prompt": " ".join(draw.sample([*topic.split(), "the", "and"], 7)), "label": label}
         for label, topic in TOPICS.items()
         for _ in range(each * (3 if label == "benign" else 1))
     ]

@@ -32,4 +32,4 @@ def _arrays(slopes: Array, intercepts: Array) -> Weights:
 
 def predict(weights: Weights, rows: Any) -> Array:
     logits = rows @ weights["slopes"] + weights["intercepts"]
-    return softmax(logits.astype(np.float64), axis=1)
+    return np.asarray(softmax(logits.astype(np.float64), axis=1))
