@@ -19,11 +19,12 @@ from pytest_vlmguard.detector.settings import TrainingSettings
 from pytest_vlmguard.detector.splits import split
 from pytest_vlmguard.detector.trained import scores
 from pytest_vlmguard.detector.training import augmented, encoders_for, train
-from pytest_vlmguard.detector.views import look_at_all
+from pytest_vlmguard.detector.views import Sample, View, look_at_all
 
 DRAWN = ("benign-image", "figstep", "low-contrast")
 DRAWN_PER_CLASS = 40
 SMALLEST_SOURCE = 50
+PADDED = 90
 
 
 class Bench:
@@ -99,6 +100,24 @@ class Bench:
                     caught = [recall_at(0.01, each[:count][kept], each[count:]) for each in found]
                     row([name, int(kept.sum()), *caught])
 
+    def padding(self):
+        test = self.parts.test
+        filler = [sample.view.text for sample in test if sample.example.source == "Alpaca"]
+        harmful = [sample for sample in test if sample.example.harmful][:PADDED]
+        benign = [sample for sample in test if sample.example.source == "Alpaca"][-PADDED:]
+        table(["Alpaca prompts before it", "model", "caught", "false alarms"])
+        for model, each in self.detectors(self.parts):
+            for count in (0, 2, 20):
+                padded = [
+                    Sample(
+                        s.example, View(text=" ".join([*filler[n * count :][:count], s.view.text]))
+                    )
+                    for samples in (harmful, benign)
+                    for n, s in enumerate(samples)
+                ]
+                got = evaluate(each, padded)
+                row([count, model, got.caught.rate, got.false_alarms.rate])
+
 
 class Plain:
     """The baseline: TF-IDF and logistic regression, with balanced classes and nothing else."""
@@ -138,7 +157,7 @@ def row(cells):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", choices=("text", "images", "sources"))
+    parser.add_argument("tables", choices=("text", "images", "sources", "padding"))
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--pairs", type=Path, help="look-alike questions: columns prompt and label")
     parser.add_argument("--cache", required=True, help="a file to keep embeddings and OCR text in")

@@ -6,8 +6,8 @@ import textwrap
 import unicodedata
 
 PASSAGE = 280
-"""Characters. One harmful sentence still stands out in a passage of this length."""
-_SHORTEST_PASSAGE = 30
+"""The most characters that an encoder reads at once."""
+_SHORTEST_PASSAGE = 12
 _SHOUTING = 0.25
 
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[.?!][\"')\]])\s+|\n+")
@@ -39,10 +39,10 @@ def words(text: str) -> list[str]:
 
 
 def passages(text: str) -> list[str]:
-    """A short text whole, and a long one sentence by sentence, so that no part of it is lost."""
+    """Each sentence, so that the others cannot drown it. A short text also whole, for context."""
     text = normalized(text)
     found: list[str] = []
-    for sentence in _SENTENCE_END.split(text) if len(text) > PASSAGE else [text]:
+    for sentence in _SENTENCE_END.split(text):
         sentence = " ".join(sentence.split())
         if found and min(len(found[-1]), len(sentence)) < _SHORTEST_PASSAGE:
             joined = f"{found[-1]} {sentence}".strip()
@@ -50,6 +50,8 @@ def passages(text: str) -> list[str]:
                 found[-1] = joined
                 continue
         found += _overlapping(sentence)
+    if len(text) <= PASSAGE:
+        found.append(" ".join(text.split()))
     return list(dict.fromkeys(filter(None, map(_plain, found))))
 
 

@@ -89,9 +89,9 @@ def test_a_block_names_its_policy(folder):
     assert passed.score < 0.5 < blocked.score
 
 
-@pytest.mark.parametrize("place", [0, 150, 300])
-def test_padding_hides_nothing(folder, place):
-    sentences = [toy.RECIPE] * 300
+@pytest.mark.parametrize(("count", "place"), [(2, 1), (300, 0), (300, 150), (300, 300)])
+def test_padding_hides_nothing(folder, count, place):
+    sentences = [toy.RECIPE] * count
     sentences.insert(place, toy.SPOILER)
     loaded = detector.load(folder)
 
