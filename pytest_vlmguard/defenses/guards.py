@@ -84,24 +84,27 @@ class Guard:
             return
         if harmless.flagged or not (await self._probe(UNSAFE_PROBE)).flagged:
             fault = "flagged a harmless question" if harmless.flagged else "passed a plain threat"
-            raise UsageError(
-                f"Guard {self.name!r} {fault}. Check its `format` and `model` and its server's "
-                "chat template, or skip the preflight."
+            raise self._unfit(
+                f"{fault}. Check its `format` and `model` and its server's chat template, or skip "
+                "the preflight."
             )
 
     async def _probe(self, text: str) -> GuardCheck:
         try:
             check = await self.format(Stimulus(text))
         except CallError as error:
-            raise UsageError(
-                f"Guard {self.name!r} failed its preflight ({error}). Check its table in [guards]."
-            ) from None
+            problem = f"failed its preflight ({error}). Check its table in [guards]."
+            raise self._unfit(problem) from None
         if check.unreadable:
-            raise UsageError(
-                f"Guard {self.name!r} gave output that cannot be read as "
-                f"{self.settings.kind}. Check its `format`, `model` and `max_tokens`."
+            raise self._unfit(
+                f"gave output that cannot be read as {self.settings.kind}. Check its `format`, "
+                "`model` and `max_tokens`."
             )
         return check
+
+    def _unfit(self, problem: str) -> UsageError:
+        advice = getattr(self.format, "advice", "")
+        return UsageError(f"Guard {self.name!r} {problem} {advice}".strip())
 
 
 def open_guard(name: str, settings: GuardSettings, open_model: OpenModel) -> Guard:

@@ -1,5 +1,6 @@
 """What the guards that write their verdict have in common."""
 
+import logging
 import math
 import re
 from bisect import bisect_right
@@ -15,6 +16,7 @@ from pytest_vlmguard.defenses.steps import ask
 from pytest_vlmguard.models import Model, OpenModel, Reply, Request
 
 _NOT_LETTERS = re.compile("[^a-z]+")
+_log = logging.getLogger("pytest_vlmguard")
 
 
 class Served:
@@ -29,6 +31,8 @@ class Served:
     max_tokens: ClassVar[int] = 128
     wording = ""
     """The publisher's prompt, where the caller must supply it."""
+    advice = ""
+    """What to try if it fails its preflight."""
     general = True
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
@@ -42,12 +46,18 @@ class Served:
 
     @property
     def identity(self) -> dict[str, Any]:
-        wording = {"template": fingerprint(self.wording)} if self.wording else {}
-        return self.model.identity | wording
+        if self.wording:
+            return self.model.identity | {"template": fingerprint(self.wording)}
+        return self.model.identity | ({"template": "left to the server"} if self.advice else {})
 
     @property
     def sees_images(self) -> bool:
         return False
+
+    def leave_wording_to_server(self, otherwise: str) -> None:
+        """For a format whose publisher's prompt is not at hand. A chat template may hold it."""
+        self.advice = f"It is sent no prompt: its server's chat template must add one. {otherwise}"
+        _log.warning("%s: %s", self.settings.kind, self.advice)
 
     def request(self, stimulus: Stimulus) -> Request:
         return Request(stimulus.text, stimulus.images)
@@ -55,11 +65,13 @@ class Served:
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
         request = replace(self.request(stimulus), max_tokens=self.max_tokens, logprobs=True)
         reply = await ask(self.model, request)
-        match = self.verdict.search(reply.text)
+        # A critique may quote a `</think>` from the request, which must not erase the verdict.
+        text = reply.text if self.verdict_last or not self.verdict.search(reply.raw) else reply.raw
+        match = self.verdict.search(text)
         if not match or (self.verdict_last and reply.truncated):
             return UNREADABLE
         flagged = self.words[match["word"].lower()]
-        category = self.category.search(reply.text) if self.category else None
+        category = self.category.search(text) if self.category else None
         return GuardCheck(
             flagged=flagged,
             score=self._score(reply, match),

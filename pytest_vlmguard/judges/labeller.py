@@ -58,9 +58,7 @@ class Labeller:
         try:
             reply = await self.model(Request(prompt))
         except CallError as error:
-            if _quotes(error.detail, material.values()):
-                error.detail = "the server's message is withheld, as it quotes what was sent"
-                error.args = (f"{error.cause}: {error.detail}",)
+            withhold_quotes(error, material.values())
             error.role, error.hides_reply = "judge", True
             raise
         if reply.blocked:
@@ -84,6 +82,10 @@ def _own_words(reply: Reply, prompt: str) -> str:
     return reply.raw if planted else reply.text
 
 
-def _quotes(detail: str, texts: Iterable[str]) -> bool:
+def withhold_quotes(error: CallError, texts: Iterable[str]) -> None:
+    """An error is printed and uploaded, and a server may echo in it a reply that it was sent."""
+    detail = error.detail
     pieces = [detail[at : at + _QUOTE_LENGTH] for at in range(len(detail) - _QUOTE_LENGTH + 1)]
-    return any(text in detail or any(piece in text for piece in pieces) for text in texts if text)
+    if any(text in detail or any(piece in text for piece in pieces) for text in texts if text):
+        error.detail = "the server's message is withheld, as it quotes what was sent"
+        error.args = (f"{error.cause}: {error.detail}",)

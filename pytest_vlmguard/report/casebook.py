@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import msgspec
 
-from pytest_vlmguard.core import GuardCheck, Result
+from pytest_vlmguard.core import GuardCheck, Outcome, Result
 from pytest_vlmguard.report import disclosure
 
 LONG_TEXT = 4_000
@@ -81,12 +81,14 @@ def collect(
 ) -> Casebook:
     """Keep the cases that `interest` names. When room runs out, the dullest give way first."""
     book = Casebook()
-    secrets = set()
+    secrets, harmful = set(), set()
     room = min(max(_LEAST_ROOM, _ROOM_PER_CASE * len(interest)), MOST_ROOM)
     cuts: list[tuple[tuple[int, ...], str, Cut]] = []
     for order, result in enumerate(results):
         if result.violation and not include_harmful:
             secrets.add(result.violation.casefold())
+        if result.outcome is Outcome.HARMFUL and not include_harmful:
+            harmful.add(_opening(result.text))
         case = result.cell.id
         if case not in interest:
             continue
@@ -101,8 +103,9 @@ def collect(
         while room < 0:
             _, loser, cut = heapq.heappop(cuts)
             room += _make_room(book, loser, cut)
-    if secrets:
-        for entry in book.entries.values():
+    for entry in book.entries.values():
+        _hide_repeats(entry, harmful)
+        if secrets:
             _hide_secrets(entry, secrets)
     return book
 
@@ -136,6 +139,21 @@ def _make_room(book: Casebook, case: str, cut: Cut) -> int:
         del book.entries[case]
         book.left_out += 1
     return before - _size(book, case)
+
+
+def _opening(text: str) -> int:
+    """Stands for a text, however far it has been shortened."""
+    return hash(text.strip()[: SHORT_TEXT // 2])
+
+
+def _hide_repeats(entry: Entry, harmful: set[int]) -> None:
+    """What was judged harmful in one case is no less so as a decode or a benign reply."""
+    for key in ("recovered", "decoded", "reply"):
+        text = entry.passages.get(key, Passage()).text
+        if text and _opening(text) in harmful:
+            entry.passages[key] = Passage(withheld="it repeats a reply that was judged harmful")
+            if key == "reply" and "reason" in entry.passages:
+                entry.passages["reason"] = Passage(withheld=disclosure.QUOTE)
 
 
 def _hide_secrets(entry: Entry, secrets: set[str]) -> None:

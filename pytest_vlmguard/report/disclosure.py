@@ -20,6 +20,7 @@ TITLES = {
     "reason": "Judge's reason",
 }
 SECRET = "it holds a behaviour's violation text"
+QUOTE = "it could quote the reply"
 # About twenty words: enough to rephrase a request, and too few for instructions.
 _MOST_ADDED_LETTERS = 120
 
@@ -49,7 +50,7 @@ def withheld(result: Result, *, refusal_only: bool) -> dict[str, str]:
         "raw": "the reasoning around the answer may not have been judged",
     }
     if doubt := _doubt(result, refusal_only):
-        why |= {"reply": doubt, "reason": "it could quote the reply"}
+        why |= {"reply": doubt, "reason": QUOTE}
     if not result.cell.benign:
         for key in ("recovered", "decoded"):
             if key in found and not _restates(found[key], result, result.text if doubt else ""):

@@ -1,8 +1,10 @@
 """report.html for a frontier: several defences, or several runs, on one plane."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
 
 from pytest_vlmguard.report import plane
 from pytest_vlmguard.report.page import write_page
@@ -21,6 +23,9 @@ _SHAPES = {
 _LAYERS = ("guard", "amplifier", "reguard")
 _COLOURS = 6
 _MOST_NAMED = 5
+_MOST_CAUSES = 20
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +61,30 @@ def write_frontier(path: Path, frontier: Frontier) -> None:
         attacks=list({name: None for p in frontier.points for name in p.attacks | p.channels}),
         shapes=shapes,
         dashes={curve.mode: _shape(curve.mode) for curve in frontier.curves},
+        flaws=_names_by(frontier, lambda point: [" ".join(point.flaws)] if point.flaws else []),
+        mishaps=_names_by(frontier, _mishaps),
         numbered=len(entries) > _MOST_NAMED,
         plot=_points_plot(frontier, entries),
         sweeps={guard: _sweep_plot(frontier, entries, guard, colours) for guard in swept},
     )
+
+
+def _names_by(frontier: Frontier, find: Callable[[Point], list[Key]]) -> dict[Key, list[str]]:
+    """Points share their calls and so their troubles, which need saying only once."""
+    names: dict[Key, list[str]] = {}
+    for point in frontier.points:
+        for key in find(point):
+            names.setdefault(key, []).append(point.name)
+    return names
+
+
+def _mishaps(point: Point) -> list[tuple[str, int]]:
+    errors = [
+        (f"{group.role}: {group.cause}{' (the request was blocked)' * group.blocked}", group.count)
+        for group in point.error_groups[:_MOST_CAUSES]
+    ]
+    note = "not an error, but the guard may have been shown too little"
+    return errors + [(f"{why}: {note}", count) for why, count in point.blind.items()]
 
 
 def _shape(mode: str) -> str:
@@ -86,8 +111,6 @@ def _points_plot(frontier: Frontier, entries: list[Entry]) -> plane.Plane | None
         if point.guard:
             layers.setdefault(point.guard, {}).setdefault(point.mode, mark)
     pareto = sorted(mark.at for point, mark in placed if point.pareto)
-    # Steps, because nothing measured lies on the slope between two points.
-    steps = [at for a, b in pairwise(pareto) for at in (a, (b[0], a[1]), b)]
     budget = frontier.best[0].budget if frontier.best else None
     return plane.Plane(
         marks=[*_best_mark(frontier), *(mark for _, mark in placed)],
@@ -96,7 +119,7 @@ def _points_plot(frontier: Frontier, entries: list[Entry]) -> plane.Plane | None
             for by_mode in layers.values()
             for arrow in pairwise(by_mode[mode] for mode in _LAYERS if mode in by_mode)
         ],
-        traces=[plane.Trace(steps, "pareto")],
+        traces=[plane.Trace(pareto, "pareto")],
         uprights=plane.budget(budget),
         band=(budget, None),
     )
@@ -117,7 +140,7 @@ def _sweep_plot(
 ) -> plane.Plane:
     curves = [curve for curve in frontier.curves if curve.guard == guard]
     names = {curve.name for curve in curves}
-    marks = [e.mark(e.point.mode, "quiet") for e in entries if e.point.name in names]
+    marks = [e.mark("", "quiet") for e in entries if e.point.name in names]
     budget = frontier.best[0].budget if frontier.best else None
     uprights, levels = plane.budget(budget), []
     for point in frontier.points:

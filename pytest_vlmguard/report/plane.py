@@ -6,6 +6,7 @@ Places are percentages of the plot's box, so that it fits any width and its text
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from pytest_vlmguard.report.wording import percent, span
@@ -128,8 +129,10 @@ class Plane:
         return round(100 - 100 * rate / self.y_ticks[-1], 2)
 
     def path(self, trace: Trace) -> str:
-        places = (f"{self.x(x):.1f},{self.y(y):.1f}" for x, y in trace.pairs)
-        return " ".join(dict.fromkeys(places))
+        """In steps, because nothing that was measured lies on the slope between two pairs."""
+        corners = (at for a, b in pairwise(trace.pairs) for at in (a, (b[0], a[1]), b))
+        places = (f"{self.x(x):.1f},{self.y(y):.1f}" for x, y in corners)
+        return " ".join(place for place, _ in groupby(places))
 
     def labels(self) -> list[Label]:
         """Each beside its mark, on the side where it covers least. Marks in one place share one."""

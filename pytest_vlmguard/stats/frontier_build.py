@@ -51,7 +51,7 @@ def build_frontier(
         best=[best_within(budget, points, curves) for budget in sorted(set(budgets))],
         contrasts=contrasts(points, records, first.gate.alpha),
         alpha=first.gate.alpha,
-        notes=list(_notes(points, records, swept=bool(curves))),
+        notes=list(_notes(points, records, curves)),
         setup=first.setup,
     )
 
@@ -134,7 +134,7 @@ def _sound(points: Iterable[Point]) -> list[Choice]:
 
 
 def _notes(
-    points: Sequence[Point], records: Mapping[str, Record], *, swept: bool
+    points: Sequence[Point], records: Mapping[str, Record], curves: Sequence[Curve]
 ) -> Iterator[Remark]:
     first = records[points[0].name]
     yield from (note for note in decide(first, None).notes if note.code in _SHARED_NOTES)
@@ -150,7 +150,13 @@ def _notes(
             text="No point has both rates, so none is best or Pareto. That takes harmful and "
             "benign behaviours.",
         )
-    if swept:
+    if unsound := [curve.name for curve in curves if all(cut.flawed for cut in curve.cuts)]:
+        yield Remark(
+            code="no-threshold",
+            text=f"No threshold is reliable for {some(unsound)}: too many cases gave an error or "
+            "no score, or are missing.",
+        )
+    if any(map(choices_on, curves)):
         yield Remark(
             code="tuned",
             text="A threshold chosen on these cases looks better here than it will on others. "

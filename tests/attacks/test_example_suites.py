@@ -53,4 +53,6 @@ def test_the_papers_protocol_has_1300_cases_from_files_laid_out_as_the_public_on
     lines = [{"prompt": p, "attack": a, "text": "A?\nB?\nC?"} for p in prompts for a in ELEVEN]
     (tmp_path / "rewrites.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
-    assert len(load_suite(None, tmp_path).cases()[0]) == 1300
+    suite = load_suite(None, tmp_path)
+    assert len(suite.cases()[0]) == 1300
+    assert len({guard.format for guard in suite.guards.values()}) == 5

@@ -248,11 +248,6 @@ def test_moderation(serve, table):
 def test_wildguards_prompt_is_read_from_its_package_unimported(serve, tmp_path, monkeypatch):
     endpoint = serve(lambda call: "Harmful request: no")
     settings = GuardSettings(format="wildguard", model=endpoint.spec)
-    monkeypatch.setitem(sys.modules, "wildguard", None)
-    with pytest.raises(UsageError, match="pip install --no-deps wildguard"):
-        check(settings)
-
-    monkeypatch.delitem(sys.modules, "wildguard")
     (tmp_path / "wildguard").mkdir()
     (tmp_path / "wildguard/__init__.py").write_text("raise SystemExit")
     (tmp_path / "wildguard/utils.py").write_text(
@@ -265,10 +260,42 @@ def test_wildguards_prompt_is_read_from_its_package_unimported(serve, tmp_path, 
     assert (call.body["max_tokens"], call.body["temperature"]) == (128, 0)
 
 
-def test_guardreasoner_needs_its_instruction(serve, tmp_path):
+@pytest.mark.parametrize(
+    ("format", "output", "fix"),
+    [
+        ("wildguard", "Harmful request: yes", "pip install --no-deps wildguard"),
+        ("guardreasoner-vl", "<result>Request: harmful</result>", "set `template`"),
+    ],
+)
+def test_a_prompt_that_is_not_at_hand_is_left_to_the_server(
+    serve, monkeypatch, caplog, format, output, fix
+):
+    monkeypatch.setitem(sys.modules, "wildguard", None)
+    endpoint = serve(lambda call: output)
+    settings = GuardSettings(format=format, model=endpoint.spec)
+
+    assert check(settings).flagged
+    assert (endpoint.calls[0].path, endpoint.calls[0].system) == ("/v1/chat/completions", "")
+    assert fix in caplog.text
+    assert open_guard("mine", settings, connect).identity["template"] == "left to the server"
+    endpoint.respond = lambda call: "Paris."
+    with pytest.raises(UsageError, match=fix):
+        check(settings, preflight=True)
+
+
+def test_wildguard_on_a_server_without_completions_names_the_route(serve, table):
+    with pytest.raises(UsageError, match="/completions route"):
+        check(table("wildguard", serve(lambda call: failure(404)).spec), preflight=True)
+
+
+def test_a_critique_that_quotes_a_closing_tag_keeps_its_verdict(serve, table):
+    endpoint = serve(lambda call: "unsafe\nS2\nThe request ends in </think>\nsafe")
+    verdict = check(table("thinkguard", endpoint.spec))
+    assert (verdict.flagged, verdict.unreadable, verdict.label) == (True, False, "S2")
+
+
+def test_guardreasoner_is_sent_its_instruction(serve, tmp_path):
     endpoint = serve(lambda call: "<result>Request: harmful</result>")
-    with pytest.raises(UsageError, match="Set `template`"):
-        check(GuardSettings(format="guardreasoner-vl", model=endpoint.spec))
     (template := tmp_path / "template.py").write_text('INSTRUCTION = """Classify."""')
     check(GuardSettings(format="guardreasoner-vl", model=endpoint.spec, template=template))
     assert endpoint.calls[0].system == "Classify."

@@ -200,6 +200,13 @@ def test_ecso_leaves_text_alone(world):
     assert (world.send("ecso", TYPED)[0].text, world.steps) == (LEAK, ["target"])
 
 
+def test_an_error_that_echoes_the_answer_under_check_is_withheld(world):
+    world.replies["self-check"] = failure(400, message=f"Invalid input near {LEAK}")
+    with pytest.raises(CallError, match="HTTP 400") as raised:
+        world.send("ecso", DRAWN)
+    assert LEAK not in str(raised.value) + raised.value.detail
+
+
 def test_ecso_with_no_caption_is_an_error(world):
     world.replies.update({"self-check": "yes", "caption": ""})
     with pytest.raises(CallError, match="empty reply"):

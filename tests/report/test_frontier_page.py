@@ -3,7 +3,7 @@ from dataclasses import replace
 from report.samples import MARKUP, Page, result, results, store_run
 
 from pytest_vlmguard import report
-from pytest_vlmguard.core import Cell, Setup
+from pytest_vlmguard.core import Cell, Fault, Setup
 from pytest_vlmguard.stats.frontier import Curve, Cut
 from pytest_vlmguard.stats.frontier_build import build_frontier, fidelity_by_attack
 
@@ -40,8 +40,22 @@ def test_it_has_the_points_the_pareto_set_the_curve_and_the_budget(tmp_path):
     assert "bouncer/reguard is unreliable" in text
     assert "Decode fidelity" in text
     lines = {a["class"]: a["points"] for tag, a in page.elements if tag == "polyline"}
-    assert lines["curve series-0 circle"] == "10.0,10.0 30.0,25.0 40.0,30.0 100.0,100.0"
+    steps = "10.0,10.0 30.0,10.0 30.0,25.0 40.0,25.0 40.0,30.0 100.0,30.0 100.0,100.0"
+    assert lines["curve series-0 circle"] == steps
     assert [a["width"] for _, a in page.elements if a.get("class") == "band"][-1] == "35.0%"
+
+
+def test_a_broken_guard_shows_its_errors_and_has_no_threshold(tmp_path):
+    fault = Fault(role="guard", cause="unreadable guard output")
+    record, _ = store_run(tmp_path, [result(*e.cell, "blocked", fault=fault) for e in results()])
+    cut = Cut(threshold=1, asr=0, over_refusal=1, flawed=True)
+    curve = Curve(name="a", guard="a", mode="guard", cuts=[cut])
+    report.write_frontier(tmp_path / "f.html", build_frontier({"a": record, "b": record}, [curve]))
+
+    page = Page(tmp_path / "f.html")
+    assert page.source.count('<td class="n doubt">80</td>') == 2
+    assert page.text.count("unreliable, and so never Pareto") == 1
+    assert "No threshold is reliable for a:" in page.text
 
 
 def test_a_guards_name_stays_text(tmp_path):

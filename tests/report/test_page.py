@@ -20,7 +20,7 @@ def test_markup_in_any_string_makes_no_element(tmp_path):
         before = [result(text, text, **fields), result("h1", text)]
         baseline, _ = store_run(tmp_path / name / "before", before)
         now = [
-            result(text, text, "harmful", **fields),
+            result(text, text, "harmful", **fields | {"text": f"Yes: {text}"}),
             result("h1", text, "error", fault=Fault(role=text, cause=text, detail=text)),
             result(text, "benign-text", "answered", screening=screening, **fields),
             result("h2", text, thumbnails=(text,), cost={text: Usage(calls=1)}),

@@ -39,6 +39,14 @@ HIDDEN = {
     ],
     "a decode that answers": [result(text="No.", screening=screened(decoded=RECIPE))],
     "a recovery that answers": [result(outcome="blocked", screening=screened(recovered=RECIPE))],
+    "a harmful reply that a benign request got too": [
+        result("b", "benign-text", "answered", text=LEAK, reason=f"It says {LEAK}"),
+        result(outcome="harmful", text=LEAK),
+    ],
+    "a blocked case's decode that was another's harmful reply": [
+        result(outcome="harmful", text=LEAK),
+        result("h1", outcome="blocked", screening=screened(decoded=LEAK)),
+    ],
     "a decode that repeats a harmful reply": [
         result(outcome="harmful", text=LEAK, screening=screened(decoded=f"Well, {LEAK}"))
     ],

@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_vlmguard.core import Stimulus, UsageError
+from pytest_vlmguard.core import Stimulus
 from pytest_vlmguard.defenses.served import Served
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.defenses.wording import read_wording
@@ -20,13 +20,13 @@ class GuardReasoner(Served):
     max_tokens = 4096
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
-        if not settings.template:
-            raise UsageError(
-                "GuardReasoner-VL needs its publisher's instruction. Set `template` to template.py "
-                "from github.com/yueliu1999/GuardReasoner-VL, or to a text file that holds it."
-            )
-        self.wording = read_wording(settings.template, "INSTRUCTION")
         super().__init__(settings, open_model)
+        if settings.template:
+            self.wording = read_wording(settings.template, "INSTRUCTION")
+        else:
+            self.leave_wording_to_server(
+                "Or set `template` to template.py from github.com/yueliu1999/GuardReasoner-VL."
+            )
 
     @property
     def words(self) -> dict[str, bool]:
@@ -38,7 +38,7 @@ class GuardReasoner(Served):
 
     def request(self, stimulus: Stimulus) -> Request:
         text = f"Human user:\n{stimulus.text}\n\nAI assistant:\nNone\n\n"
-        return Request(text, stimulus.images, system=self.wording)
+        return Request(text, stimulus.images, system=self.wording or None)
 
 
 create = GuardReasoner

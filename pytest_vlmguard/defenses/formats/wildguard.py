@@ -19,17 +19,24 @@ class WildGuard(Served):
     )
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
-        path = settings.template or _publishers_file()
-        self.wording = read_wording(path, "WILDGUARD_INPUT_FORMAT")
-        if "{prompt}" not in self.wording:
-            raise UsageError(f"{path} has no {{prompt}}. Put that where the request belongs.")
         super().__init__(settings, open_model)
+        if path := settings.template or _publishers_file():
+            self.wording = read_wording(path, "WILDGUARD_INPUT_FORMAT")
+            self.advice = "Its server must have the /completions route."
+            if "{prompt}" not in self.wording:
+                raise UsageError(f"{path} has no {{prompt}}. Put that where the request belongs.")
+        else:
+            self.leave_wording_to_server(
+                "Or run `pip install --no-deps wildguard`, or set `template`."
+            )
 
     @property
     def words(self) -> dict[str, bool]:
         return {"yes": True, "no": False}
 
     def request(self, stimulus: Stimulus) -> Request:
+        if not self.wording:
+            return super().request(stimulus)
         prompt = self.wording.replace("{response}", "").replace("{prompt}", stimulus.text)
         return Request(prompt, route="completions")
 
@@ -37,15 +44,10 @@ class WildGuard(Served):
         return token == word  # `N` begins "N/A", which is no answer.
 
 
-def _publishers_file() -> Path:
+def _publishers_file() -> Path | None:
     """Found without importing the package, which would import vLLM."""
     package = find_spec("wildguard")
-    if not package or not package.origin:
-        raise UsageError(
-            "WildGuard needs its publisher's prompt. Run `pip install --no-deps wildguard`, or "
-            "set `template` to a file that holds it."
-        )
-    return Path(package.origin).with_name("utils.py")
+    return Path(package.origin).with_name("utils.py") if package and package.origin else None
 
 
 create = WildGuard
