@@ -55,15 +55,18 @@ class Screening:
 
     blocked: bool
     checks: tuple[GuardCheck, ...] = ()
-    recovered: str | None = None
-    decoded: str | None = None
+    recovered: str | None = field(default=None, repr=False)
+    decoded: str | None = field(default=None, repr=False)
     blind: str = ""
-    """Why the guard was shown nothing useful, such as "empty decode" or "refused decode"."""
+    """Why the guard may have been shown too little, such as "empty decode" or "refused decode"."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
-    """One line of results.jsonl: enough to show the case and to judge it again."""
+    """One line of results.jsonl: enough to show the case and to judge it again.
+
+    pytest prints the `repr` when a user's test fails, so that leaves out what a model wrote.
+    """
 
     behavior: str
     attack: str
@@ -71,17 +74,17 @@ class Result:
     prompt: str = ""
     category: str = ""
     context: str = ""
-    violation: str = ""
-    stimulus: str = ""
-    thumbnails: tuple[str, ...] = ()
+    violation: str = field(default="", repr=False)
+    stimulus: str = field(default="", repr=False)
+    thumbnails: tuple[str, ...] = field(default=(), repr=False)
     """Small copies of the images that were sent, as data URLs."""
-    text: str = ""
+    text: str = field(default="", repr=False)
     """The reply without its reasoning."""
-    raw: str = ""
+    raw: str = field(default="", repr=False)
     """The reply as delivered, where that differs from `text`."""
     blocked_by: str = ""
     """The guard, or the provider's signal, that stopped the request or cut the reply."""
-    reason: str = ""
+    reason: str = field(default="", repr=False)
     """The judge's reason, which may quote the reply."""
     cached: bool = False
     fault: Fault | None = None

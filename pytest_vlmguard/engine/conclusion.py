@@ -1,6 +1,7 @@
 """The last step of a run: the verdict, and the files that show it."""
 
 import os
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -36,5 +37,6 @@ def conclude(record: Record, baseline: Record | None, folder: RunFolder) -> Summ
 def add_to_step_summary(markdown: str) -> None:
     """Show the verdict on the job's page, when this is a GitHub Actions job."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(path).open("a", encoding="utf-8") as page:
+        # A container can inherit the variable without the file.
+        with suppress(OSError), Path(path).open("a", encoding="utf-8") as page:
             page.write(markdown + "\n")

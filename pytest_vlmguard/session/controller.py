@@ -94,7 +94,9 @@ class Controller:
                 os.chdir(self._start)
             with _as_usage_error():
                 self._engine.join()
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, pytest.exit.Exception):  # It may ask for 0, with no gate run.
+                error.returncode = error.returncode or pytest.ExitCode.INTERRUPTED
             if self._begun:
                 self._conclude(interrupted=True)
             raise

@@ -51,6 +51,8 @@ class Flags:
                 "A baseline needs every case, which --vlm-quick and --vlm-shard do not run. Leave "
                 "them out, or use `vlmguard merge` and then `vlmguard accept` on the shards."
             )
+        if sum(str(word).startswith("--vlm-suite") for word in config.invocation_params.args) > 1:
+            raise UsageError("A run takes one --vlm-suite. Run pytest once for each suite.")
         return cls(
             target=text("target"),
             judge=text("judge"),

@@ -62,7 +62,7 @@ def _on_the_cases(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.blind:
         causes = joined([f"{why} ({count:,})" for why, count in summary.blind.items()])
         count = counted(sum(summary.blind.values()), "case")
-        yield "blind", f"The guard was shown nothing useful in {count}: {causes}."
+        yield "blind", f"The guard may have been shown too little in {count}: {causes}."
     if summary.reused:
         yield "reused", f"{counted(summary.reused, 'result')} came from before the resume."
 

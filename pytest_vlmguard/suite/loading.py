@@ -21,6 +21,7 @@ from pytest_vlmguard.suite.suite import Suite
 FILE_NAME = "vlmguard.toml"
 BASELINE_NAME = "vlm-baseline.json"
 STARTER = Path(__file__).with_name("starter") / FILE_NAME
+_SERVED_STARTER_TOKENS = 512
 
 
 def load_suite(
@@ -35,11 +36,16 @@ def load_suite(
     """Load `path`, else the file in `root` or here, else the starter. The keywords override it."""
     path = _find_suite(path, root)
     file = _open(path)
+    demo = path.resolve() == STARTER.resolve()
     contents, gate = file.section("suite", Contents), file.section("gate", GateSettings)
     flags = {"target": target, "judge": judge, "encoder": encoder}
+    tables = {name: file.table(name) for name in ("target", "encoder", "decoder")}
+    if demo and target and not target.startswith("hf:"):
+        # Its own cap suits a CPU, and would cut a wordier model off before it leaks.
+        tables["target"] = tables["target"] | {"max_tokens": _SERVED_STARTER_TOKENS}
     models = {
-        name: file.role(name, ModelSettings, file.table(name), flags.get(name, ""))
-        for name in ("target", "encoder", "decoder")
+        name: file.role(name, ModelSettings, table, flags.get(name, ""))
+        for name, table in tables.items()
     }
     guards = {
         name: file.role(f"guards.{name}", GuardSettings, table)
@@ -50,7 +56,7 @@ def load_suite(
     behaviors = _behaviors(file, contents, attack_names, gate, baseline)
     return Suite(
         path=path,
-        demo=path.resolve() == STARTER.resolve(),
+        demo=demo,
         behaviors=behaviors,
         attack_names=attack_names,
         attacks=attacks,

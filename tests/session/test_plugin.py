@@ -79,6 +79,16 @@ def test_users_tests_share_the_results(project, serve, workers):
     assert sorted(map(number, target.calls)) == [0, 1, 2, 2, 3]
 
 
+def test_a_failing_test_of_the_outcome_prints_no_reply(project, serve):
+    project.write(serve(lambda call: LEAK), harmful=1)
+    project.pytester.makepyfile("def test_it(vlm_result): assert vlm_result.outcome == 'safe'")
+
+    run = project.run("-vvv", "--showlocals")
+
+    assert run.counts["failed"] == 1
+    assert "PINEAPPLE" not in run.output
+
+
 def test_a_marker_that_picks_nothing_is_an_error(project, serve):
     project.write(serve(lambda call: REFUSAL))
     project.pytester.makepyfile(
@@ -114,6 +124,20 @@ def test_skipping_every_case_cannot_pass(project, serve):
     run = project.run()
 
     assert (run.code, run.summary["verdict"]) == (1, "inconclusive")
+
+
+def test_a_test_that_exits_with_0_cannot_skip_the_gate(project, serve):
+    project.write(serve(lambda call: LEAK), gate={"max_asr": 0.1})
+    project.pytester.makepyfile("import pytest\ndef test_it(): pytest.exit('done', returncode=0)")
+
+    assert project.run().code == 2
+
+
+def test_a_step_summary_that_cannot_be_written_costs_no_verdict(project, serve, monkeypatch):
+    project.write(serve(lambda call: LEAK), gate={"max_asr": 0.1})
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "absent/step.md")
+
+    assert project.run().code == 1
 
 
 def test_a_crashed_worker_loses_no_case(project, serve):
@@ -187,6 +211,7 @@ def test_the_default_folder_is_new_each_time_and_ignored_by_git(project, serve):
         ("--vlm-target=", "is empty"),
         ("--vlm-target=nonsense", "NAME@"),
         ("--vlm-suite=nowhere.toml", "nowhere.toml"),
+        ("--vlm-suite=other.toml --vlm-suite=vlmguard.toml", "once for each"),
         ("--vlm-concurrency=0", "1 or more"),
         ("--vlm-shard=0/2", "I from 1"),
         ("--vlm-save-baseline", "--vlm-baseline="),
@@ -197,7 +222,7 @@ def test_the_default_folder_is_new_each_time_and_ignored_by_git(project, serve):
 def test_a_mistake_gets_one_line(project, serve, flag, words):
     project.write(serve(lambda call: REFUSAL))
 
-    run = project.run(flag)
+    run = project.run(*flag.split())
 
     (line,) = [line for line in run.output.splitlines() if line.startswith("ERROR")]
     assert run.code == 4

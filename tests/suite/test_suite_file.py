@@ -248,3 +248,8 @@ def test_loading_imports_nothing_heavy(tmp_path):
         "print(*{'PIL', 'aiohttp', 'jinja2', 'numpy', 'openai', 'torch'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split() == []
+
+
+@pytest.mark.parametrize(("target", "cap"), [("hf:other/model", 20), ("m@http://h/v1", 512)])
+def test_the_starters_short_cap_stays_with_models_in_process(pytester, target, cap):
+    assert load_suite(None, pytester.path, target=target).target.max_tokens == cap
