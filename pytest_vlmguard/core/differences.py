@@ -9,7 +9,8 @@ from typing import Any
 def differences(before: Any, now: Any) -> list[tuple[str, Any, Any]]:
     """The dotted key and both values of each difference between two dataclasses."""
     # Through JSON, as a stored one has been: a tuple here is a list there.
-    return list(_walk(*json.loads(json.dumps([before, now], default=asdict)), ""))
+    before, now = json.loads(json.dumps([before, now], default=asdict))
+    return list(_walk(before, now, ""))
 
 
 def _walk(before: Any, now: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
