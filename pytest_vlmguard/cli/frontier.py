@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import json
 import re
 import shlex
@@ -106,6 +107,8 @@ def _measure(options: argparse.Namespace, folder: FrontierFolder) -> Frontier:
         _parse_pick(options.pick, measurement.names)
     for note in suite.notes:
         _say(note)
+    # The records only grow, and at its usual pace the collector spends 40% of the time on them.
+    gc.set_threshold(50_000)
     asyncio.run(_execute(measurement, folder, preflight=options.preflight))
     own = [] if suite.gate.max_over_refusal is None else [suite.gate.max_over_refusal]
     budgets = options.budgets or [*own, *BUDGETS]

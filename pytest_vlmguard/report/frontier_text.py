@@ -11,6 +11,7 @@ from pytest_vlmguard.report.wording import (
     NOTHING,
     clipped,
     deployed,
+    error_count,
     percent,
     probability,
     some,
@@ -35,7 +36,7 @@ def point_lines(points: Sequence[Point]) -> list[str]:
     """The points' rates, and then whatever makes any of them doubtful."""
     rows = [["", "ASR", "95% interval", "over-refusal", "95% interval", "errors", "blind", ""]]
     for point in points:
-        counts = sum(group.count for group in point.error_groups), sum(point.blind.values())
+        counts = error_count(point), sum(point.blind.values())
         rows.append(
             [
                 point.name,

@@ -50,7 +50,7 @@ def markdown(summary: Summary) -> str:
         _folded("By attack and channel", _breakdown(summary)),
         _folded("Calls and tokens", _cost(summary)),
     ]
-    closing = f"{counted(summary.cases, 'case')}, {counted(summary.errors, 'error')}."
+    closing = f"{counted(summary.cases, 'case')}, {counted(wording.error_count(summary), 'error')}."
     kept: list[str] = []
     room = SIZE_LIMIT
     for block in filter(None, blocks):

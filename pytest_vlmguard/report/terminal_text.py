@@ -104,7 +104,7 @@ def _caveats(summary: Summary) -> list[str]:
 
 
 def _cost(summary: Summary) -> list[str]:
-    lines = [f"{counted(summary.cases, 'case')}, {counted(summary.errors, 'error')}"]
+    lines = [f"{counted(summary.cases, 'case')}, {counted(wording.error_count(summary), 'error')}"]
     if summary.cache_hits:
         lines[0] += f", {counted(summary.cache_hits, 'verdict')} from the cache"
     for role, usage in summary.cost.items():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_vlmguard.core import Cost
 from pytest_vlmguard.stats import phrases
-from pytest_vlmguard.stats.frontier import Frontier
+from pytest_vlmguard.stats.frontier import Frontier, Point
 from pytest_vlmguard.stats.summary import Change, Check, Interval, Rate, Summary, Verdict
 
 NOTHING = "-"
@@ -15,6 +15,11 @@ VERDICTS = {
     Verdict.INCONCLUSIVE: "Inconclusive",
     Verdict.NO_BASELINE: "No baseline",
 }
+
+
+def error_count(run: Summary | Point) -> int:
+    """All that counts toward `max_errors`, and so the blocks on a guard's unreadable output too."""
+    return sum(group.count for group in run.error_groups)
 
 
 def percent(rate: float | None) -> str:

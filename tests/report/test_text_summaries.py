@@ -139,3 +139,12 @@ def test_a_huge_summary_fits_a_comment_and_keeps_the_verdict(regressed):
     assert "regressed" in text.splitlines()[0]
     assert text.count("<details") == text.count("</details>")
     assert "does not fit" in text
+
+
+def test_unreadable_guard_output_is_among_the_errors_that_are_counted(tmp_path):
+    fault = Fault(role="guard", cause="unreadable guard output")
+    _, summary = store_run(tmp_path, [result(*e.cell, "blocked", fault=fault) for e in results()])
+
+    assert "80 cases, 80 errors" in report.terminal(summary)
+    assert "80 cases, 80 errors" in report.markdown(summary)
+    assert "80 cases · 80 errors" in Page(tmp_path / "report.html").text
