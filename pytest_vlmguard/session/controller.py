@@ -1,5 +1,6 @@
 """The hooks of the process that owns the engine: the only one, or xdist's controller."""
 
+import gc
 import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
@@ -140,6 +141,7 @@ class Controller:
                 )
             self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
         self._begun = True
+        gc.freeze()  # The items and modules so far live to the end: collections can skip them.
         self._announce(self._run.ahead)
         if self._config.pluginmanager.has_plugin("terminalreporter"):
             self._progress = Progress(self._engine, verbose=option.verbose > 0)
