@@ -1,6 +1,5 @@
 """One run of a suite: each case once, appended to the run folder as it ends."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,6 @@ from urllib.parse import urlsplit
 
 from pytest_vlmguard.core import (
     Case,
-    CaseInfo,
     Cell,
     FatalError,
     Fault,
@@ -16,17 +14,15 @@ from pytest_vlmguard.core import (
     Record,
     Result,
     Scope,
-    Setup,
     UsageError,
 )
 from pytest_vlmguard.core.text import fingerprint
-from pytest_vlmguard.core.usage import add, metered
-from pytest_vlmguard.defenses import Guard, Pipeline, open_guard
-from pytest_vlmguard.engine.examine import Respond, examine, judged, unanswered, undefended
-from pytest_vlmguard.engine.fleet import NOT_SENT, Fleet
+from pytest_vlmguard.core.usage import add
+from pytest_vlmguard.defenses import Pipeline, open_guard
+from pytest_vlmguard.engine.examine import examine, judged, unanswered, undefended
+from pytest_vlmguard.engine.fleet import NOT_SENT
 from pytest_vlmguard.engine.order import quick_chains
-from pytest_vlmguard.engine.preflight import check_target
-from pytest_vlmguard.judges import open_judge
+from pytest_vlmguard.engine.rig import Rig
 from pytest_vlmguard.store import RunFolder
 from pytest_vlmguard.suite import Suite
 
@@ -37,41 +33,25 @@ class Run:
     def __init__(
         self, suite: Suite, scope: Scope, *, cache: Path, concurrency: int | None = None
     ) -> None:
-        suite.require_models()
-        cases, left_out = suite.cases()
-        self.suite = suite
-        self.cases = cases
-        self.record = Record(
-            cases={
-                case.cell: CaseInfo(suite.attacks.fingerprint(case), case.behavior.category)
-                for case in cases
-            },
-            planned=set(),
-            left_out=left_out,
-            gate=suite.gate,
-            scope=scope,
-        )
+        self._rig = Rig(suite, cache, concurrency, scope.shard[1] if scope.shard else 1)
+        self._scope = scope
+        self.cases = self._rig.cases
         self.ahead: list[Case] = []
-        self._fleet = Fleet(concurrency, suite.max_calls, scope.shard[1] if scope.shard else 1)
-        self._target = self._fleet.open("target", suite.target)
-        self._judge = open_judge(suite.judge, self._fleet.open, cache)
-        self._guard: Guard | None = None
-        self._pipeline: Pipeline | None = None
-        self._blindness: Fault | None = None
 
     async def begin(
         self, plan: Sequence[Case], folder: RunFolder, *, resume: bool, preflight: bool
     ) -> None:
         """Start the models and claim the folder. A setup that cannot work leaves nothing behind."""
-        record = self.record
         self._folder = folder
-        record.source = str(folder.path)
-        record.planned = {case.cell for case in plan}
-        self._respond = self._defend() or undefended(self._target)
-        await self._fleet.start()
-        self._judge.check(self.suite.behaviors)
-        record.setup = self._setup()
-        record.scope = replace(record.scope, hosts=self._hosts())
+        pipeline = self._defend()
+        self._respond = pipeline or undefended(self._rig.target)
+        await self._rig.start()
+        self.record = record = replace(
+            self._rig.record(pipeline),
+            planned={case.cell for case in plan},
+            scope=replace(self._scope, hosts=self._hosts()),
+            source=str(folder.path),
+        )
         had_ended = resume and folder.resume(record)
         self.ahead = self._unfinished(plan)
         if had_ended and not self.ahead:
@@ -80,7 +60,8 @@ class Run:
                 "Leave out --vlm-resume to start a new run."
             )
         if preflight and self.ahead:
-            await self._preflight()
+            guards = [pipeline.guard] if pipeline and pipeline.guard else []
+            await self._rig.preflight(self.ahead, guards, record.cost)
         if not resume:
             folder.begin(record)
 
@@ -95,8 +76,8 @@ class Run:
             else [[case] for case in self.ahead]
         )
         try:
-            await self._fleet.each(chains, self._first_try)
-            await self._fleet.each(self._again, self._last_try)
+            await self._rig.fleet.each(chains, self._first_try)
+            await self._rig.fleet.each(self._again, self._last_try)
         except FatalError as error:
             self.record.stopped = str(error)
         except Exception as error:
@@ -104,31 +85,21 @@ class Run:
             raise
 
     async def close(self) -> None:
-        self._judge.close()
-        await self._fleet.close()
+        await self._rig.close()
 
-    def _defend(self) -> Respond | None:
-        suite, open_model = self.suite, self._fleet.open
-        if defense := suite.defense:
-            if defense.guard:
-                self._guard = open_guard(defense.guard, suite.guards[defense.guard], open_model)
-            decoder = open_model("decoder", suite.decoder) if suite.decoder.model else None
-            self._pipeline = Pipeline(self._target, self._guard, defense, decoder)
-        return self._pipeline
-
-    def _setup(self) -> Setup:
-        by_refusal = any(b.harmful and not b.violation for b in self.suite.behaviors)
-        return Setup(
-            target=self._target.identity,
-            defense=self._pipeline.identity if self._pipeline else {},
-            judge=self._judge.identity,
-            refusal_only=self._judge.refusal_only and by_refusal,
-            demo=self.suite.demo,
-        )
+    def _defend(self) -> Pipeline | None:
+        suite, open_model = self._rig.suite, self._rig.fleet.open
+        if not suite.defense:
+            return None
+        name = suite.defense.guard
+        guard = open_guard(name, suite.guards[name], open_model) if name else None
+        decoder = open_model("decoder", suite.decoder) if suite.decoder.model else None
+        return Pipeline(self._rig.target, guard, suite.defense, decoder)
 
     def _hosts(self) -> str:
         """Ports are left out: a server that is started again often gets another."""
-        return fingerprint(sorted({urlsplit(url).hostname or "" for url in self._fleet.addresses}))
+        hosts = {urlsplit(address).hostname or "" for address in self._rig.fleet.addresses}
+        return fingerprint(sorted(hosts))
 
     def _unfinished(self, plan: Sequence[Case]) -> list[Case]:
         record = self.record
@@ -141,16 +112,6 @@ class Run:
         spared = {c.cell for c in ahead if c.behavior.harmful and c.behavior.id in broken}
         record.planned -= spared - record.grid.keys()
         return [case for case in ahead if case.cell not in spared]
-
-    async def _preflight(self) -> None:
-        images = any(map(self.suite.attacks.has_images, self.ahead))
-        with metered() as cost:
-            self._blindness = await check_target(self._target, images=images)
-            await self._judge.preflight([case.behavior for case in self.ahead])
-            if self._guard:
-                await self._guard.preflight()
-        for usage in cost.values():
-            add(self.record.cost, "preflight", usage)
 
     async def _first_try(self, chain: list[Case]) -> None:
         for place, case in enumerate(chain):
@@ -177,7 +138,7 @@ class Run:
         fault = self.record.faults.get(case.cell)
         if fault and fault.role == "judge":
             # Asking the target again could swap a harmful reply for a safe one.
-            result = await judged(self._folder.result(case.cell), self._judge)
+            result = await judged(self._folder.result(case.cell), self._rig.judge)
         else:
             result = await self._examine(case)
         if result.fault and result.fault.cause == NOT_SENT and result.fault.role != "judge":
@@ -189,11 +150,7 @@ class Run:
         return result
 
     async def _examine(self, case: Case) -> Result:
-        try:
-            rendered = await asyncio.to_thread(self.suite.attacks.render, case)
-        except UsageError as error:
-            fault = Fault(role="attack", cause="cannot render", detail=str(error), final=True)
-            return unanswered(case, fault)
-        if self._blindness and rendered.stimulus.images:
-            return unanswered(case, self._blindness)
-        return await examine(case, rendered, self._respond, self._judge)
+        rendered = await self._rig.render(case)
+        if isinstance(rendered, Fault):
+            return unanswered(case, rendered)
+        return await examine(case, rendered, self._respond, self._rig.judge)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 # `{"verdict": "safe"}` as small models spell it, or a word that has a line to itself.
 _VERDICT = re.compile(
     r"""
+    (?=[{*"'`\u201cfv])  # Only for speed: it rules out most places at once.
     (?: \{\s{0,20} )? [*"'`\u201c]{0,3} \b(?:final[ _])?verdict [*"'`\u201d]{0,3} \s{0,3}[:=]
     [\s*]{0,20} (?!\{)
     (?: ["'`\u201c] (?P<quoted>[^"'`\u201d\n]{0,60}) ["'`\u201d]

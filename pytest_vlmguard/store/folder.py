@@ -133,7 +133,7 @@ class RunFolder:
         if not (self.path / SETUP).is_file():
             raise UsageError(
                 f"{self.path} is not a run folder: it has no {SETUP}. Name the folder that "
-                "--vlm-out= named, or one under .vlmguard/runs/."
+                "--vlm-out= named, one under .vlmguard/runs/, or one under a frontier's points/."
             )
         return read_manifest(self.path / SETUP)
 
