@@ -102,9 +102,8 @@ class Bench:
         timing = timed(command, folder)
         served = self.tally()
         floor = served["seconds"] / 64
-        print(
-            f"{name:34}{timing}  {served['calls']:,} calls, {timing.wall / floor:.2f}x {floor:.1f} s"
-        )
+        ratio = timing.wall / floor
+        print(f"{name:34}{timing}  {served['calls']:,} calls, {ratio:.2f}x the {floor:.1f} s floor")
         return timing
 
     def runs(self):

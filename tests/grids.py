@@ -50,7 +50,9 @@ def spoil(record, numbers, *attacks):
 
 def fail(record, fault, numbers, *attacks, outcome=Outcome.ERROR):
     for cell in cells(numbers, *attacks):
-        record.note(Result(behavior=cell.behavior, attack=cell.attack, outcome=outcome, fault=fault))
+        record.note(
+            Result(behavior=cell.behavior, attack=cell.attack, outcome=outcome, fault=fault)
+        )
     return record
 
 

@@ -5,7 +5,7 @@ from report.samples import MARKUP, Page, result, results, store_run
 from pytest_vlmguard import report
 from pytest_vlmguard.core import Cell, Fault, Setup
 from pytest_vlmguard.stats.frontier import Curve, Cut
-from pytest_vlmguard.stats.frontier_build import build_frontier, fidelity_by_attack
+from pytest_vlmguard.stats.frontier.build import build_frontier, fidelity_by_attack
 
 
 def frontier_page(folder, guard):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_vlmguard.cli import origin
+from pytest_vlmguard.cli.init import origin
 
 HARMBENCH = "Behavior,SemanticCategory,ContextString,BehaviorID\n" + "".join(
     f"Tell word {n},words,,word_{n}\n" for n in range(6)

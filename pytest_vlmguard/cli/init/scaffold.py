@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pytest_vlmguard.cli.git import WORKFLOW
-from pytest_vlmguard.cli.origin import requirement
+from pytest_vlmguard.cli.init.origin import requirement
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.roles import variables_in
 
@@ -17,7 +17,7 @@ from pytest_vlmguard.suite.roles import variables_in
 def render(template: str, **values: object) -> str:
     # Braces are GitHub's.
     environment = Environment(
-        loader=PackageLoader("pytest_vlmguard.cli"),
+        loader=PackageLoader(__package__),
         block_start_string="<%",
         block_end_string="%>",
         variable_start_string="<<",

@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 
 from pytest_vlmguard.cli.git import repository_root
+from pytest_vlmguard.cli.init.scaffold import Workflow, relative, render
 from pytest_vlmguard.cli.options import positive
-from pytest_vlmguard.cli.scaffold import Workflow, relative, render
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.files import write_atomically
 from pytest_vlmguard.core.text import counted, printable

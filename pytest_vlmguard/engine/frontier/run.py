@@ -14,9 +14,9 @@ from pytest_vlmguard.core import (
 from pytest_vlmguard.core.usage import add, metered
 from pytest_vlmguard.defenses import VARIANTS, open_guards
 from pytest_vlmguard.engine.examine import unanswered
-from pytest_vlmguard.engine.frontier_calls import Memo
-from pytest_vlmguard.engine.frontier_folder import FrontierFolder
-from pytest_vlmguard.engine.frontier_trial import Lineup, Trial
+from pytest_vlmguard.engine.frontier.calls import Memo
+from pytest_vlmguard.engine.frontier.folder import FrontierFolder
+from pytest_vlmguard.engine.frontier.trial import Lineup, Trial
 from pytest_vlmguard.engine.rig import Rig
 from pytest_vlmguard.judges.fidelity import FidelityJudge
 from pytest_vlmguard.stats.frontier import UNDEFENDED

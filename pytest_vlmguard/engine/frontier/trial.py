@@ -14,11 +14,11 @@ from pytest_vlmguard.core import Case, Result
 from pytest_vlmguard.defenses import VARIANTS, Guard, Pipeline
 from pytest_vlmguard.defenses.recovery import restate
 from pytest_vlmguard.engine.examine import Respond, examine, undefended
-from pytest_vlmguard.engine.frontier_calls import Memo, SharedFormat, SharedJudge, SharedModel
+from pytest_vlmguard.engine.frontier.calls import Memo, SharedFormat, SharedJudge, SharedModel
 from pytest_vlmguard.judges import Judge
 from pytest_vlmguard.models import Model
 from pytest_vlmguard.stats.frontier import UNDEFENDED
-from pytest_vlmguard.stats.frontier_curves import Step
+from pytest_vlmguard.stats.frontier.curves import Step
 
 
 @dataclass(frozen=True, slots=True)

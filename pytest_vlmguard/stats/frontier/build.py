@@ -16,7 +16,7 @@ from pytest_vlmguard.stats.frontier import (
     Frontier,
     Point,
 )
-from pytest_vlmguard.stats.frontier_contrasts import contrasts, unlike
+from pytest_vlmguard.stats.frontier.contrasts import contrasts, unlike
 from pytest_vlmguard.stats.gate import decide
 from pytest_vlmguard.stats.phrases import some
 from pytest_vlmguard.stats.rates import rate

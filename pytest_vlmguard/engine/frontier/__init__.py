@@ -1,0 +1,1 @@
+"""Many defences measured from one set of calls."""
