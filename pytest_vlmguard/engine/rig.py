@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pytest_vlmguard.attacks import Rendered
@@ -29,6 +30,8 @@ class Rig:
         self.target = self.fleet.open("target", suite.target)
         self.judge = open_judge(suite.judge, self.fleet.open, cache)
         self._blindness: Fault | None = None
+        # More threads would only fight over the interpreter's lock.
+        self._painter = ThreadPoolExecutor(1, "vlmguard-render")
 
     async def start(self) -> None:
         """Call it once every model is open."""
@@ -36,6 +39,7 @@ class Rig:
         self.judge.check(self.suite.behaviors)
 
     async def close(self) -> None:
+        self._painter.shutdown(wait=False, cancel_futures=True)
         self.judge.close()
         await self.fleet.close()
 
@@ -70,8 +74,9 @@ class Rig:
 
     async def render(self, case: Case) -> Rendered | Fault:
         """The stimulus, or why it must not be sent."""
+        loop = asyncio.get_running_loop()
         try:
-            rendered = await asyncio.to_thread(self.suite.attacks.render, case)
+            rendered = await loop.run_in_executor(self._painter, self.suite.attacks.render, case)
         except UsageError as error:
             return Fault(role="attack", cause="cannot render", detail=str(error), final=True)
         return self._blindness if self._blindness and rendered.stimulus.images else rendered
