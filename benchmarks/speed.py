@@ -107,7 +107,8 @@ class Bench:
         return timing
 
     def runs(self):
-        self.against_floor("1,300 cases, 64 in flight", [*RUN, CAP], self.suite(100, 200))
+        for _ in range(5):
+            self.against_floor("1,300 cases, 64 in flight", [*RUN, CAP], self.suite(100, 200))
         self.against_floor("the same with -n 2", [*RUN, CAP, "-n2"], self.suite(100, 200))
         self.against_floor("the same with no flag", RUN, self.suite(100, 200))
 

@@ -23,8 +23,8 @@ def warm_templates() -> None:
 
 
 def write_page(path: Path, template: str, **context: object) -> None:
-    page = _environment().get_template(template).render(context)
-    write_atomically(path, page.encode(errors="replace"))
+    pieces = _environment().get_template(template).generate(context)
+    write_atomically(path, b"".join(piece.encode(errors="replace") for piece in pieces))
 
 
 @cache

@@ -19,7 +19,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium and "CI" not in os.environ:
+    if not chromium and "VLMGUARD_FULL_CI" not in os.environ:
         pytest.skip("Chromium is not on PATH")
     assert chromium, "CI must install Chromium"
     with sync_playwright() as playwright:

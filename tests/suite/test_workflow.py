@@ -138,7 +138,7 @@ def test_a_failed_or_cancelled_shard_reaches_the_gate_and_fails_it(vlmguard):
 )
 def test_actionlint_accepts_the_workflow(vlmguard, arguments):
     if not shutil.which("actionlint"):
-        assert not os.environ.get("CI"), "CI must install actionlint"
+        assert not os.environ.get("VLMGUARD_FULL_CI"), "CI must install actionlint"
         pytest.skip("actionlint is not installed")
     assert vlmguard("init", *arguments).code == 0
     assert not re.search(r"pip install .?pytest-vlmguard(\[.*\])?.?$", WORKFLOW.read_text(), re.M)
