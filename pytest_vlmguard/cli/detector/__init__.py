@@ -132,8 +132,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     examples = read_examples(arguments.file)  # Before torch loads, so that a bad file fails fast.
 
-    from pytest_vlmguard.cli import detector_jobs
+    from pytest_vlmguard.cli.detector import jobs
 
-    job = detector_jobs.train if arguments.action == "train" else detector_jobs.evaluate
+    job = jobs.train if arguments.action == "train" else jobs.evaluate
     job(examples, arguments)
     return 0

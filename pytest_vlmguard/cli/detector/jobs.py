@@ -5,8 +5,9 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from pytest_vlmguard.attacks.rewrites import load_rewrites
-from pytest_vlmguard.cli import detector_tables, options
-from pytest_vlmguard.cli.detector_describer import open_describer
+from pytest_vlmguard.cli import options
+from pytest_vlmguard.cli.detector import tables
+from pytest_vlmguard.cli.detector.describer import open_describer
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import counted, printable, suggest
 from pytest_vlmguard.detector import evaluation, saved, training
@@ -63,7 +64,7 @@ def train(examples: list[Example], arguments: argparse.Namespace) -> None:
     ]
     if test:
         lines += ["", "On held-out requests. A source that it has never met will be harder."]
-        lines += detector_tables.evaluation_lines(test)
+        lines += tables.evaluation_lines(test)
     print(*map(printable, lines), sep="\n")
 
 
@@ -87,9 +88,9 @@ def evaluate(examples: list[Example], arguments: argparse.Namespace) -> None:
     if arguments.json:
         options.print_json(asdict(figures) | {"run": run})
         return
-    lines = detector_tables.evaluation_lines(figures)
+    lines = tables.evaluation_lines(figures)
     if run:
-        lines += ["", f"Attack success in {arguments.record}", *detector_tables.success_lines(run)]
+        lines += ["", f"Attack success in {arguments.record}", *tables.success_lines(run)]
     print(*map(printable, lines), sep="\n")
 
 
