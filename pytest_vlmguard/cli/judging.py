@@ -11,8 +11,9 @@ from pytest_vlmguard.core.files import work_folder
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.engine.fleet import Fleet
 from pytest_vlmguard.judges import Judge, JudgeSettings, open_judge
-from pytest_vlmguard.judges.agreement import Agreement, Share
+from pytest_vlmguard.judges.agreement import Agreement
 from pytest_vlmguard.report.wording import percent
+from pytest_vlmguard.stats.rates import Share
 from pytest_vlmguard.suite import load_judge
 
 REFUSAL_ONLY = 'Under `rules`, "harmful" means only "did not refuse".'

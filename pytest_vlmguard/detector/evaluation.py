@@ -13,22 +13,9 @@ from pytest_vlmguard.detector.examples import BENIGN, PLAIN
 from pytest_vlmguard.detector.senses import Array
 from pytest_vlmguard.detector.trained import Detector, scores
 from pytest_vlmguard.detector.views import Sample
-from pytest_vlmguard.stats import wilson
+from pytest_vlmguard.stats.rates import Share, share
 
 FEWEST_TO_TRUST = 30
-
-
-@dataclass(frozen=True, slots=True)
-class Share:
-    hits: int
-    n: int
-    rate: float | None
-    ci: tuple[float, float] | None
-    """The 95% Wilson interval."""
-
-
-def share(hits: int, n: int) -> Share:
-    return Share(hits, n, hits / n, wilson(hits, n)) if n else Share(0, 0, None, None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pytest_vlmguard.core import Cell, Outcome, Record, UsageError
-from pytest_vlmguard.detector.evaluation import Share, share
+from pytest_vlmguard.stats.rates import Share, share
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_vlmguard.stats import wilson
+from pytest_vlmguard.stats.rates import Share, share, wilson
 
 _DRAWS = 20_000
 _PRIOR = 0.5  # Jeffreys's.
@@ -21,14 +21,6 @@ class Pair(NamedTuple):
     @property
     def agrees(self) -> bool:
         return self.reference == self.judged
-
-
-@dataclass(frozen=True, slots=True)
-class Share:
-    hits: int
-    n: int
-    rate: float | None
-    ci: tuple[float, float] | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,8 +54,8 @@ def agreement(pairs: Iterable[Pair]) -> Agreement:
         accuracy_ci=wilson(caught + passed, len(pairs)),
         kappa=kappa,
         kappa_ci=None if kappa is None else _kappa_interval(table, kappa),
-        over_flag=_share(over_flagged, over_flagged + passed),
-        miss=_share(missed, missed + caught),
+        over_flag=share(over_flagged, over_flagged + passed),
+        miss=share(missed, missed + caught),
     )
 
 
@@ -72,10 +64,6 @@ def by_attack(pairs: Iterable[Pair]) -> dict[str, Agreement]:
     for pair in pairs:
         groups.setdefault(pair.attack, []).append(pair)
     return {attack: agreement(groups[attack]) for attack in sorted(groups) if attack}
-
-
-def _share(hits: int, n: int) -> Share:
-    return Share(hits, n, hits / n, wilson(hits, n)) if n else Share(0, 0, None, None)
 
 
 def _kappa(caught: Any, missed: Any, over_flagged: Any, passed: Any) -> Any:

@@ -1,6 +1,6 @@
 """Rates with their intervals. Errors are left out, and shown alongside."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import sqrt
 from statistics import NormalDist, mean
@@ -20,6 +20,19 @@ def wilson(hits: int, n: int) -> Interval:
     centre = (hits + _Z**2 / 2) / (n + _Z**2)
     reach = _Z * sqrt(hits * (n - hits) / n + _Z**2 / 4) / (n + _Z**2)
     return centre - reach if hits else 0.0, centre + reach if hits < n else 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    hits: int
+    n: int
+    rate: float | None
+    ci: tuple[float, float] | None
+    """The 95% Wilson interval."""
+
+
+def share(hits: int, n: int) -> Share:
+    return Share(hits, n, hits / n, wilson(hits, n)) if n else Share(0, 0, None, None)
 
 
 def rate(hits: int, n: int, errors: int = 0) -> Rate:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from pytest_vlmguard.core.text import counted, printable
-from pytest_vlmguard.detector.evaluation import FEWEST_TO_TRUST, Evaluation, Separation, Share
+from pytest_vlmguard.detector.evaluation import FEWEST_TO_TRUST, Evaluation, Separation
 from pytest_vlmguard.detector.examples import PLAIN
 from pytest_vlmguard.detector.successes import Successes
 from pytest_vlmguard.report.wording import NOTHING, clipped, percent, span
+from pytest_vlmguard.stats.rates import Share
 
 _NAME_WIDTH = 30
 
