@@ -1,0 +1,1 @@
+"""Reading disguised text: for the `unmask` defence, and for finding leaked secrets."""
