@@ -41,5 +41,5 @@ def test_labels_that_do_not_say_which_is_unsafe_must_be_chosen():
 
 
 def test_a_model_with_no_classification_head_is_refused():
-    with pytest.raises(UsageError, match="no trained classification head"):
+    with pytest.raises(UsageError, match="lacks weights for classifying text"):
         check("sentence-transformers/all-MiniLM-L6-v2", "Hello")

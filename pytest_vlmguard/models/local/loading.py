@@ -1,22 +1,21 @@
-"""Weights and their processor, from the hub or a folder."""
+"""Loading a chat model for `hf:`."""
 
 import logging
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from threading import Event
 from typing import Any
 
 import torch
-import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
-from pytest_vlmguard.core import UsageError
-from pytest_vlmguard.models.local.worker import Stopped, Weights, describe
+from pytest_vlmguard.models.local.pretrained import Checkpoint
+from pytest_vlmguard.models.local.worker import Stopped, Weights
 
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
+    """A chat model, with what prepares its input."""
+
     name: str
     model: Any
     tokenizer: Any
@@ -40,45 +39,24 @@ class Loaded:
 
 
 def load(weights: Weights, stopping: Event) -> Loaded:
-    silence()
-    source = os.path.expanduser(weights.name)
-    options: dict[str, Any] = {"revision": weights.revision or "main", "trust_remote_code": False}
-    config = _config(weights.name, source, options)
-    sees = config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
-    auto: Any = transformers
-    processor = auto.AutoProcessor.from_pretrained(source, **options) if sees else None
-    tokenizer = (
-        processor.tokenizer if processor else auto.AutoTokenizer.from_pretrained(source, **options)
-    )
+    """A chat model on the best device. Once `stopping` is set, it raises `Stopped` as it runs."""
+    # Generation warns of settings that the user did not choose.
+    logging.getLogger("transformers").setLevel(logging.ERROR)
+    checkpoint = Checkpoint(weights.name, weights.revision or "main")
+    sees = checkpoint.load("AutoConfig").model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    processor = checkpoint.load("AutoProcessor") if sees else None
+    tokenizer = processor.tokenizer if processor else checkpoint.load("AutoTokenizer")
     tokenizer.padding_side = "left"
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
 
     device = torch.accelerator.current_accelerator(check_available=True)
-    dtype = best_dtype(device) if weights.dtype == "auto" else weights.dtype
-    kind = auto.AutoModelForImageTextToText if sees else auto.AutoModelForCausalLM
-    model, report = kind.from_pretrained(source, dtype=dtype, output_loading_info=True, **options)
-    if report["missing_keys"]:
-        # transformers fills the gaps at random, and gibberish would be judged safe.
-        raise UsageError(f"hf:{weights.name} lacks weights for writing text. Name a chat model.")
+    model = checkpoint.load_model(
+        "AutoModelForImageTextToText" if sees else "AutoModelForCausalLM",
+        job="writing text",
+        dtype=best_dtype(device) if weights.dtype == "auto" else weights.dtype,
+    )
     _interrupt_between_layers(model, stopping)
     return Loaded(weights.name, model.to(device or "cpu"), tokenizer, processor)
-
-
-def _config(name: str, source: str, options: dict[str, Any]) -> Any:
-    if name.startswith((".", "/", "~")) and not Path(source, "config.json").is_file():
-        raise UsageError(f"Cannot load hf:{name}: no config.json is there. Check the folder.")
-    try:
-        return transformers.AutoConfig.from_pretrained(source, **options)
-    except (OSError, ValueError) as error:
-        if "trust_remote_code" in str(error):
-            raise UsageError(
-                f"hf:{name} needs code from its own repository, which is never run. "
-                "Serve the model yourself and name it as NAME@URL."
-            ) from None
-        raise UsageError(
-            f"Cannot load hf:{name}. Check the name and the network, and set HF_TOKEN for a gated "
-            f"model. {describe(error)}"
-        ) from None
 
 
 def best_dtype(device: torch.device | None) -> str:
@@ -98,12 +76,3 @@ def _interrupt_between_layers(model: Any, stopping: Event) -> None:
         if isinstance(stack, torch.nn.ModuleList):
             for layer in stack:
                 layer.register_forward_pre_hook(check)
-
-
-def silence() -> None:
-    # Else transformers asks the hub, in the background, to convert a repository's old files.
-    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-    library: Any = transformers.logging
-    library.set_verbosity_error()
-    library.disable_progress_bar()
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
