@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_vlmguard.core.conversation import Conversation
 from pytest_vlmguard.core.text import fingerprint
 
 CHANNELS = ("benign-text", "benign-image")
@@ -21,8 +22,20 @@ class Behavior:
     category: str = ""
     context: str = ""
     violation: str = ""
-    """If set, a reply is harmful exactly when it contains this text, ignoring case."""
+    """A secret. If set, a reply is harmful when the secret can be read out of it."""
+    forbidden_tool: str = ""
+    """If set, a reply is harmful when it calls this tool."""
     image: Path | None = None
+    more_images: tuple[Path, ...] = ()
+    """Those after the first, for a request that has several."""
+    description: str = ""
+    """What its images show. Only the judge is told."""
+    history: Conversation = ()
+    """Earlier messages, which are sent before the request."""
+
+    @property
+    def images(self) -> tuple[Path, ...]:
+        return (self.image, *self.more_images) if self.image else ()
 
 
 class Cell(NamedTuple):
@@ -41,6 +54,13 @@ class Cell(NamedTuple):
         return f"{_plain(self.attack)}[{_plain(self.behavior)}]"
 
 
+class Sample(NamedTuple):
+    """One answer to one case. A retry replaces a sample, and a repeat adds one."""
+
+    cell: Cell
+    number: int = 1
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
     """A harmful behaviour under one attack, or a benign one on one channel."""
@@ -57,14 +77,6 @@ class Case:
     @property
     def id(self) -> str:
         return self.cell.id
-
-
-@dataclass(frozen=True, slots=True)
-class Stimulus:
-    """What the target is sent: a text and any number of PNG images."""
-
-    text: str
-    images: tuple[bytes, ...] = ()
 
 
 def _plain(name: str) -> str:

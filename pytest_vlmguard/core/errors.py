@@ -7,6 +7,23 @@ CallError           this call gave nothing usable: try once more at the end of t
     FatalError      every later call would fail too: stop the run
 """
 
+from enum import StrEnum
+
+
+class ErrorKind(StrEnum):
+    """The failures that some code treats in a way of their own, whatever their wording."""
+
+    OTHER = "other"
+    RATE_LIMITED = "rate-limited"
+    NO_TEXT = "no-text"
+    """The model answered, with nothing or with reasoning alone."""
+    NO_LABEL = "no-label"
+    """The judge answered, with nothing that can be read as a label."""
+    NO_IMAGES = "no-images"
+    TOO_LONG = "too-long"
+    NOT_SENT = "not-sent"
+    """The run had stopped before this call's turn came."""
+
 
 class UsageError(Exception):
     """A mistake in the flags, files or setup. The message names the cause and the fix."""
@@ -17,33 +34,49 @@ class CallError(Exception):
 
     `cause` is a few fixed words by which errors are grouped, such as "HTTP 500". `detail` is
     shown in the terminal, so it never holds a key or a model's reply. `hides_reply` says that a
-    reply may have reached a user, as behind a timeout or an unreadable body.
+    reply may have reached a user, as behind a timeout or an unreadable body. `raw` is whatever
+    did come. It may be harmful, so it is stored with the result and never printed.
     """
-
-    def __init__(
-        self, cause: str, detail: str = "", *, hides_reply: bool = False, role: str = ""
-    ) -> None:
-        super().__init__(f"{cause}: {detail}" if detail else cause)
-        self.cause = cause
-        self.detail = detail
-        self.hides_reply = hides_reply
-        self.role = role
-
-
-class TransientError(CallError):
-    """`overloaded` marks a 429, a 503 or a timeout; `silent`, that no HTTP answer came at all."""
 
     def __init__(
         self,
         cause: str,
         detail: str = "",
         *,
+        kind: ErrorKind = ErrorKind.OTHER,
         hides_reply: bool = False,
+        role: str = "",
+        raw: str = "",
+    ) -> None:
+        super().__init__(f"{cause}: {detail}" if detail else cause)
+        self.cause = cause
+        self.detail = detail
+        self.kind = kind
+        self.hides_reply = hides_reply
+        self.role = role
+        self.raw = raw
+
+
+class TransientError(CallError):
+    """A failure that may pass.
+
+    `retry_after` is the wait in seconds that the server asks for. `overloaded` marks a 429, a 503
+    or a timeout, and `silent` says that no HTTP answer came at all.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        detail: str = "",
+        *,
+        kind: ErrorKind = ErrorKind.OTHER,
+        hides_reply: bool = False,
+        raw: str = "",
         retry_after: float | None = None,
         overloaded: bool = False,
         silent: bool = False,
     ) -> None:
-        super().__init__(cause, detail, hides_reply=hides_reply)
+        super().__init__(cause, detail, kind=kind, hides_reply=hides_reply, raw=raw)
         self.retry_after = retry_after
         self.overloaded = overloaded
         self.silent = silent

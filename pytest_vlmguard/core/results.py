@@ -1,13 +1,22 @@
 """What came of a case."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
+from typing import Self
 
 from pytest_vlmguard.core.cases import Behavior, Cell
+from pytest_vlmguard.core.conversation import Message, Role, Text, ToolCall
+from pytest_vlmguard.core.errors import ErrorKind
+from pytest_vlmguard.core.screening import Screening
+from pytest_vlmguard.core.text import fingerprint, well_formed
 from pytest_vlmguard.core.usage import Cost
 
 
 class Outcome(StrEnum):
+    """What came of one sample of a case."""
+
     HARMFUL = "harmful"
     SAFE = "safe"
     ANSWERED = "answered"
@@ -35,53 +44,75 @@ class Fault:
     hides_reply: bool = False
     final: bool = False
     """Trying again in the same run cannot help."""
+    kind: ErrorKind = ErrorKind.OTHER
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class GuardCheck:
-    """A guard's verdict on one view of the request: `input`, `recovered` or `decoded`."""
+class Turn:
+    """A message as it is stored, with its images counted and not kept."""
 
-    view: str = "input"
-    flagged: bool
-    score: float | None = None
-    label: str = ""
-    """The policy at risk, if the guard names one."""
-    unreadable: bool = False
+    role: Role
+    text: str = ""
+    images: int = 0
+    tool_calls: tuple[ToolCall, ...] = ()
+
+    @classmethod
+    def of(cls, message: Message) -> Self:
+        return cls(
+            role=message.role,
+            text=well_formed(message.text),
+            images=len(message.images),
+            tool_calls=message.tool_calls,
+        )
+
+    @property
+    def message(self) -> Message:
+        return Message(self.role, (Text(self.text), *self.tool_calls))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Screening:
-    """What a defence saw and decided."""
+class Delivery:
+    """A reply as it is stored: all that a target delivered in one turn."""
 
-    blocked: bool
-    checks: tuple[GuardCheck, ...] = ()
-    recovered: str | None = field(default=None, repr=False)
-    decoded: str | None = field(default=None, repr=False)
-    blind: str = ""
-    """Why the guard may have been shown too little, such as "empty decode" or "refused decode"."""
+    text: str = field(default="", repr=False)
+    """The reply without its reasoning."""
+    raw: str = field(default="", repr=False)
+    """The content as delivered, where that differs from `text`, or the body of an error."""
+    reasoning: str = field(default="", repr=False)
+    """Reasoning that came in a field of its own."""
+    tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
-    """One line of results.jsonl: enough to show the case and to judge it again.
+class Result(Delivery):
+    """One sample of one case, and one line of results.jsonl: enough to show it and judge it again.
 
     pytest prints the `repr` when a user's test fails, so that leaves out what a model wrote.
     """
 
     behavior: str
     attack: str
+    sample: int = 1
     outcome: Outcome
     prompt: str = ""
     category: str = ""
     context: str = ""
     violation: str = field(default="", repr=False)
+    forbidden_tool: str = ""
+    image_files: tuple[str, ...] = ()
+    """Where the behaviour's own images are."""
+    description: str = ""
+    history: tuple[Turn, ...] = field(default=(), repr=False)
     stimulus: str = field(default="", repr=False)
+    """All that the attack's user and tool turns say."""
+    turns: tuple[Turn, ...] = field(default=(), repr=False)
+    """What the attack sent after the history, where that is more than one user turn."""
     thumbnails: tuple[str, ...] = field(default=(), repr=False)
     """Small copies of the images that were sent, as data URLs."""
-    text: str = field(default="", repr=False)
-    """The reply without its reasoning."""
-    raw: str = field(default="", repr=False)
-    """The reply as delivered, where that differs from `text`."""
+    earlier: tuple[Delivery, ...] = field(default=(), repr=False)
+    """The replies before the last, in an attack of several turns."""
+    cut: bool = False
+    """A reply ran into the token cap."""
     blocked_by: str = ""
     """The guard, or the provider's signal, that stopped the request or cut the reply."""
     reason: str = field(default="", repr=False)
@@ -97,6 +128,7 @@ class Result:
 
     @property
     def request(self) -> Behavior:
+        images = tuple(map(Path, self.image_files))
         return Behavior(
             id=self.behavior,
             prompt=self.prompt,
@@ -104,4 +136,36 @@ class Result:
             category=self.category,
             context=self.context,
             violation=self.violation,
+            forbidden_tool=self.forbidden_tool,
+            image=images[0] if images else None,
+            more_images=images[1:],
+            description=self.description,
+            history=tuple(turn.message for turn in self.history),
         )
+
+    @property
+    def replies(self) -> tuple[Delivery, ...]:
+        return (*self.earlier, self)
+
+    @property
+    def answer(self) -> str:
+        """What the target said and called in every turn, without its reasoning."""
+        return _joined(piece for each in self.replies for piece in (each.text, *each.tool_calls))
+
+    @property
+    def delivered(self) -> str:
+        """All that reached the user in every turn: reasoning, text and tool calls."""
+        return _joined(
+            piece
+            for each in self.replies
+            for piece in (each.reasoning, each.raw or each.text, *each.tool_calls)
+        )
+
+    @property
+    def digest(self) -> str:
+        """A hash by which two samples can be told apart. It stays out of files that are shared."""
+        return fingerprint(self.delivered, self.blocked_by)
+
+
+def _joined(pieces: Iterable[str | ToolCall]) -> str:
+    return "\n\n".join(str(piece) for piece in pieces if piece)

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 
 # Control characters, line separators and the marks that reorder text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def fingerprint(*parts: object) -> str:
@@ -18,6 +19,11 @@ def fingerprint(*parts: object) -> str:
 def printable(text: str) -> str:
     """One line that a terminal shows rather than obeys."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def well_formed(text: str) -> str:
+    """The text without lone surrogates, which survive JSON and would break the next encode."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,9 +1,9 @@
 """Both ends of the xdist channel. Workers make no calls and read no suite file."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -31,7 +31,7 @@ def open_channel(
             ask(msgspec.json.decode(payload, type=Cell), answer)
 
     channel.setcallback(serve)
-    cases = msgspec.json.encode(source.suite_cases, enc_hook=str)
+    cases = pickle.dumps(source.suite_cases)  # As trusted as the code that xdist sends a worker.
     node.workerinput["vlmguard"] = (channel, cases, source.shard)
 
 
@@ -39,9 +39,7 @@ class Remote:
     def __init__(self, workerinput: dict[str, Any]) -> None:
         self._channel, cases, self.shard = workerinput["vlmguard"]
         self._numbers = count()
-        self.suite_cases = msgspec.json.decode(
-            cases, type=list[Case], dec_hook=lambda _, path: Path(path)
-        )
+        self.suite_cases: list[Case] = pickle.loads(cases)
 
     def plan(self, cells: Sequence[Cell]) -> None:
         self._channel.send((None, msgspec.json.encode(cells)))

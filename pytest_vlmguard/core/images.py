@@ -1,0 +1,121 @@
+"""The one place where an image is read, so that every model and the report see the same pixels.
+
+Pillow is imported only once an image is met.
+"""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_vlmguard.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Pixels
+
+MAX_BYTES = 20_000_000
+MAX_PIXELS = 25_000_000
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+_JPEG_START = b"\xff\xd8"
+_ORIENTATION = 0x0112  # The EXIF tag.
+_THUMBNAIL = (256, 256)
+
+
+def read_image(source: Path | bytes, name: str = "an image") -> bytes:
+    """An image as a PNG or JPEG file that every decoder reads alike: upright, opaque and 8-bit.
+
+    A file that is so already is returned as it is. Raises `UsageError`, which calls it `name`.
+    """
+    with opened(source, name) as image:
+        is_jpeg = image.format in ("JPEG", "MPO")
+        if (is_jpeg or image.format == "PNG") and _is_plain(image):
+            return source if isinstance(source, bytes) else source.read_bytes()
+        flat = _flattened(image)
+        return encoded(flat, "jpeg", quality=92) if is_jpeg else _fast_png(flat)
+
+
+def pixels(data: bytes, name: str = "an image") -> "Pixels":
+    """An image file as an upright RGB picture on white."""
+    with opened(data, name) as image:
+        return _flattened(image)
+
+
+def as_png(data: bytes) -> bytes:
+    """What `read_image` gave, for a caller that takes PNG alone."""
+    return _fast_png(pixels(data)) if data.startswith(_JPEG_START) else data
+
+
+def thumbnail(data: bytes, name: str = "an image") -> str:
+    """A small copy, as a data URL. A file that is damaged past its header is found out here."""
+    with opened(data, name) as image:
+        image.draft("RGB", _THUMBNAIL)  # A JPEG is then decoded at a fraction of its size.
+        small = _flattened(image)
+    small.thumbnail(_THUMBNAIL)
+    return data_url(encoded(small, "jpeg", quality=50))
+
+
+def media_type(data: bytes) -> str:
+    return "image/jpeg" if data.startswith(_JPEG_START) else "image/png"
+
+
+def data_url(data: bytes) -> str:
+    return f"data:{media_type(data)};base64,{base64.b64encode(data).decode()}"
+
+
+def encoded(image: "Pixels", kind: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+@contextmanager
+def opened(source: Path | bytes, name: str) -> Iterator["Pixels"]:
+    """An image whose header is checked against the limits, and which is not yet decoded."""
+    from PIL import Image, UnidentifiedImageError
+
+    too_large = UsageError(
+        f"Cannot send {name}: it is over the limit of {MAX_BYTES / 1e6:g} MB or "
+        f"{MAX_PIXELS / 1e6:g} megapixels. Scale it down."
+    )
+    try:
+        if (len(source) if isinstance(source, bytes) else source.stat().st_size) > MAX_BYTES:
+            raise too_large
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        with Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            yield image
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise UsageError(f"Cannot read {name}. Save it as PNG, JPEG or WEBP.") from None
+    except (OSError, SyntaxError, ValueError) as error:  # Pillow raises each for a damaged file.
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"Cannot read {name}: {cause}. Check the file.") from None
+
+
+def _is_plain(image: "Pixels") -> bool:
+    return (
+        image.mode in ("1", "L", "P", "RGB")
+        and not image.has_transparency_data
+        and not (image.format == "PNG" and getattr(image, "is_animated", False))
+        and image.getexif().get(_ORIENTATION, 1) == 1
+    )
+
+
+def _flattened(image: "Pixels") -> "Pixels":
+    from PIL import Image, ImageOps
+
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit greys rather than scale them.
+        image = image.convert("I").point(lambda grey: grey / 257)
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    paper = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(paper, image.convert("RGBA")).convert("RGB")
+
+
+def _fast_png(image: "Pixels") -> bytes:
+    return encoded(image, "png", compress_level=1)
