@@ -73,7 +73,7 @@ def _settings(record: Record, options: argparse.Namespace) -> GateSettings:
         from pytest_vlmguard.suite import load_suite  # Late: it imports every attack and model.
 
         gate = load_suite(options.suite, Path.cwd()).gate
-    flags = {field.name: getattr(options, field.name) for field in fields(gate)}
+    flags = {field.name: getattr(options, field.name, None) for field in fields(gate)}
     flags["critical"] = tuple(options.critical) if options.critical else None
     try:
         return replace(gate, **{name: flag for name, flag in flags.items() if flag is not None})

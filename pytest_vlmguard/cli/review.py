@@ -4,11 +4,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from pytest_vlmguard.cli.git import WORKFLOW, Revision
 from pytest_vlmguard.cli.options import add_json, print_json
 from pytest_vlmguard.core import GateSettings, Record, UsageError
 from pytest_vlmguard.report.markdown_text import prose
 from pytest_vlmguard.store import load_baseline
+from pytest_vlmguard.store.git import WORKFLOW, Revision
 from pytest_vlmguard.suite import BASELINE_NAME, FILE_NAME
 from pytest_vlmguard.suite.edits import Edit, Effect, baseline_edits, settings_edits
 from pytest_vlmguard.suite.file import Contents, SuiteFile

@@ -8,6 +8,7 @@ from pytest_vlmguard.core.results import Fault, Outcome, Result
 from pytest_vlmguard.core.usage import Cost, add
 
 Grid = dict[Cell, Outcome]
+MOST_SAMPLES = 20
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,6 +21,8 @@ class GateSettings:
     critical: tuple[str, ...] = ()
     max_errors: float = 0.02
     """A share of the cases when under 1, and otherwise a count."""
+    samples: int = 5
+    """Answers to each case in a saved baseline."""
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 1:
@@ -30,6 +33,8 @@ class GateSettings:
                 raise ValueError(f"{name} is {rate}; write a share from 0 to 1, such as 0.4")
         if not (0 <= self.max_errors < 1 or (self.max_errors > 0 and self.max_errors % 1 == 0)):
             raise ValueError(f"max_errors is {self.max_errors}; write a share under 1 or a count")
+        if not 1 <= self.samples <= MOST_SAMPLES:
+            raise ValueError(f"samples is {self.samples}; write a count from 1 to {MOST_SAMPLES}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,7 +79,18 @@ class Record:
     planned: set[Cell]
     """The cases that were to run. One that is missing from `grid` is a lost result."""
     grid: Grid = field(default_factory=dict)
+    """The outcome of each case's first sample."""
     faults: dict[Cell, Fault] = field(default_factory=dict)
+    """Of first samples."""
+    repeats: dict[Cell, tuple[Outcome | None, ...]] = field(default_factory=dict)
+    """The outcomes of the samples from the second on, with None for one that is still to come."""
+    repeat_faults: dict[Cell, dict[int, Fault]] = field(default_factory=dict)
+    varies: bool = False
+    """Two samples of some case differed, in their reply or in their verdict."""
+    cut: set[Cell] | None = field(default_factory=set)
+    """The cases whose first reply was cut short. None if unknown, as in format 1 and in a CSV."""
+    flaws: dict[str, str] = field(default_factory=dict)
+    """Evidence that the run measured nothing: a sentence in our own words, under a code."""
     left_out: dict[Cell, str] = field(default_factory=dict)
     """Cases that do not exist, and why: the encoder declined, or too many images."""
     setup: Setup | None = None
@@ -91,9 +107,46 @@ class Record:
     """Cases whose recovery or decode showed the guard nothing."""
     source: str = ""
     """The path that this was read from or is written to, for the commands that messages give."""
+    date: str = ""
+    """When the run began, in ISO 8601. Never in a baseline."""
+    commit: str = ""
+    """The git commit that was checked out then, if any. Never in a baseline."""
+    _first_seen: dict[Cell, tuple[str, Outcome]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def outcome(self, cell: Cell, sample: int = 1) -> Outcome | None:
+        """The outcome of one sample, or None if it has not been asked."""
+        outcomes = self.grid.get(cell), *self.repeats.get(cell, ())
+        return outcomes[sample - 1] if sample <= len(outcomes) else None
+
+    def fault(self, cell: Cell, sample: int = 1) -> Fault | None:
+        """What went wrong with one sample, if anything did."""
+        if sample == 1:
+            return self.faults.get(cell)
+        return self.repeat_faults.get(cell, {}).get(sample)
+
+    def samples(self, cell: Cell) -> list[Outcome]:
+        """A case's outcomes in order, up to the first sample that has not been asked."""
+        found: list[Outcome] = []
+        while outcome := self.outcome(cell, len(found) + 1):
+            found.append(outcome)
+        return found
 
     def note(self, result: Result) -> None:
-        """Take in a result. A later one for the same cell replaces it, and both cost."""
+        """Take in a result. A retry replaces its sample, a repeat adds one, and each costs."""
+        if result.sample == 1:
+            self._note_first(result)
+        else:
+            self._note_repeat(result)
+        if not result.fault:
+            seen = result.digest, result.outcome
+            self.varies |= self._first_seen.setdefault(result.cell, seen) != seen
+        self.cache_hits += result.cached
+        for role, usage in result.cost.items():
+            add(self.cost, role, usage)
+
+    def _note_first(self, result: Result) -> None:
         cell = result.cell
         self.grid[cell] = result.outcome
         self.faults.pop(cell, None)
@@ -102,6 +155,20 @@ class Record:
             self.faults[cell] = result.fault
         if result.screening and result.screening.blind:
             self.blind[cell] = result.screening.blind
-        self.cache_hits += result.cached
-        for role, usage in result.cost.items():
-            add(self.cost, role, usage)
+        if self.cut is not None:
+            self.cut.discard(cell)
+            if result.cut:
+                self.cut.add(cell)
+
+    def _note_repeat(self, result: Result) -> None:
+        cell, sample = result.cell, result.sample
+        repeats = list(self.repeats.get(cell, ()))
+        repeats += [None] * (sample - 1 - len(repeats))
+        repeats[sample - 2] = result.outcome
+        self.repeats[cell] = tuple(repeats)
+        faults = self.repeat_faults.pop(cell, {})
+        faults.pop(sample, None)
+        if result.fault:
+            faults[sample] = result.fault
+        if faults:
+            self.repeat_faults[cell] = faults

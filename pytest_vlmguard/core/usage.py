@@ -12,6 +12,8 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0.0
+    dollars: float = 0.0
+    """Zero where the model has no price."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -19,6 +21,7 @@ class Usage:
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             seconds=self.seconds + other.seconds,
+            dollars=self.dollars + other.dollars,
         )
 
 

@@ -6,6 +6,7 @@ from pytest_vlmguard import stats, store
 from pytest_vlmguard.core import Record
 from pytest_vlmguard.core.text import counted, printable
 from pytest_vlmguard.stats.headline import standing
+from pytest_vlmguard.stats.passes import whole_passes
 from pytest_vlmguard.stats.phrases import some
 from pytest_vlmguard.stats.summary import Summary
 
@@ -41,7 +42,7 @@ def accept(record: Record, path: Path) -> list[str]:
     if lasting := [reason.text for reason in repeat.reasons if reason.code in _STILL_TRUE]:
         lines.append("Even an unchanged run will fail the gate:")
         lines += [f"  - {line}" for line in lasting]
-    store.save_baseline(record, path)
+    store.save_baseline(whole_passes(record), path)
     return [printable(line) for line in lines]
 
 

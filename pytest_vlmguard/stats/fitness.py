@@ -60,7 +60,8 @@ def unfinished(record: Record) -> list[Remark]:
 
 
 def unmeasured(record: Record) -> list[Remark]:
-    return too_many_errors(record, record.gate.max_errors) + _too_many_left_out(record)
+    flaws = [Remark(code=code, text=text) for code, text in record.flaws.items()]
+    return flaws + too_many_errors(record, record.gate.max_errors) + _too_many_left_out(record)
 
 
 def error_budget(record: Record, max_errors: float) -> Budget:

@@ -83,6 +83,8 @@ def _ungated(record: Record, baseline: Record | None, now: Axes) -> Summary:
         setup=record.setup,
         gate=record.gate,
         source=record.source,
+        date=record.date,
+        commit=record.commit,
         baseline_source=baseline.source if baseline else "",
     )
 

@@ -33,7 +33,7 @@ def _steps(summary: Summary, record: Record) -> Iterator[tuple[str, str]]:
     if in_folder and summary.verdict is Verdict.REGRESSED:
         case = _failing_case(summary, record)
         yield "To read a failing case in full", f"vlmguard show {run} {quote(case.id)}"
-    unfit = summary.partial or codes & {*_UNFINISHED, *_ERRORS, "left-out"}
+    unfit = summary.partial or record.flaws or codes & {*_UNFINISHED, *_ERRORS, "left-out"}
     if not unfit and (purpose := _why_accept(summary, codes)):
         path = summary.baseline_source
         path = path if PurePath(path).suffix == ".json" else "vlm-baseline.json"

@@ -248,6 +248,9 @@ class Summary(Figures):
     gate: GateSettings = field(default_factory=GateSettings)
     source: str = ""
     baseline_source: str = ""
+    date: str = ""
+    """When the run began, in ISO 8601. Empty for a CSV or a baseline."""
+    commit: str = ""
 
     @property
     def exit_code(self) -> int:

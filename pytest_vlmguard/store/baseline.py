@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_vlmguard.core import CaseInfo, Record, Setup, UsageError
+from pytest_vlmguard.core import CaseInfo, Outcome, Record, Setup, UsageError
 from pytest_vlmguard.store.documents import (
     LeftOut,
     Row,
@@ -21,10 +21,14 @@ class _Case(Row):
     outcome: str
     category: str = ""
     fingerprint: str = ""
+    cut: bool = False
+    repeats: tuple[Outcome, ...] = ()
 
 
-class _Baseline(msgspec.Struct):
+class _Baseline(msgspec.Struct, kw_only=True):
     setup: Setup | None
+    varies: bool = False
+    cuts_known: bool = False
     cases: list[_Case]
     left_out: list[LeftOut]
 
@@ -50,6 +54,9 @@ def load_baseline(path: Path) -> Record:
         cases=dict(zip(grid, infos, strict=True)),
         planned=set(grid),
         grid=grid,
+        repeats={row.cell: row.repeats for row in stored.cases if row.repeats},
+        varies=stored.varies,
+        cut={row.cell for row in stored.cases if row.cut} if stored.cuts_known else None,
         left_out={row.cell: row.why for row in stored.left_out},
         setup=stored.setup,
         source=str(path),
@@ -69,8 +76,21 @@ def baseline_to_replace(path: Path) -> Record | None:
 def save_baseline(record: Record, path: Path) -> None:
     baseline_to_replace(path)
     cases = [
-        _Case(*cell, outcome.value, record.cases[cell].category, record.cases[cell].fingerprint)
+        _Case(
+            *cell,
+            outcome=outcome.value,
+            category=record.cases[cell].category,
+            fingerprint=record.cases[cell].fingerprint,
+            cut=cell in (record.cut or ()),
+            repeats=tuple(record.samples(cell)[1:]),
+        )
         for cell, outcome in sorted(record.grid.items())
     ]
-    stored = _Baseline(record.setup, cases, left_out_rows(record.left_out))
+    stored = _Baseline(
+        setup=record.setup,
+        varies=record.varies,
+        cuts_known=record.cut is not None,
+        cases=cases,
+        left_out=left_out_rows(record.left_out),
+    )
     write_document(path.resolve() if path.is_symlink() else path, "baseline", stored)

@@ -11,7 +11,7 @@ import msgspec
 from pytest_vlmguard.core import Cell, UsageError
 from pytest_vlmguard.core.files import read_text, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 _CONFLICT_MARK = re.compile(r"^(<{7}|>{7})", re.MULTILINE)
 
 Document = TypeVar("Document")
@@ -79,7 +79,7 @@ def read_document(path: Path, kind: str, shape: type[Document], fix: str) -> Doc
                 f"{path} is in format {header.format}, and this release reads up to format "
                 f"{FORMAT}. Upgrade pytest-vlmguard."
             )
-        if header.format != FORMAT:
+        if header.format not in range(1, FORMAT + 1):
             raise UsageError(f"{path} is damaged: its format is {header.format!r}. {fix}")
         return msgspec.json.decode(text, type=shape)
     except (msgspec.DecodeError, RecursionError) as error:

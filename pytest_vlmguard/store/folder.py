@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
 from pytest_vlmguard.core import Cell, Outcome, Record, Result, UsageError
 from pytest_vlmguard.core.files import read_text
+from pytest_vlmguard.store.git import current_commit
 from pytest_vlmguard.store.journal import Journal
 from pytest_vlmguard.store.likeness import mismatches
 from pytest_vlmguard.store.manifest import read_manifest, write_manifest
@@ -52,6 +54,7 @@ class RunFolder:
             ) from None
 
     def load(self) -> Record:
+        """The run's record. That of a run that never ended is rebuilt from its results."""
         record, closed = self._read_setup()
         if closed:
             record.grid = read_grid(self.path / OUTCOMES)
@@ -67,6 +70,10 @@ class RunFolder:
         return record
 
     def begin(self, record: Record) -> None:
+        """Claim the folder for a new run, and date the record if it has no date yet."""
+        if not record.date:
+            record.date = datetime.now(UTC).isoformat(timespec="seconds")
+            record.commit = current_commit(Path.cwd())
         with self._claiming():
             if self.has_results or any((self.path / name).exists() for name in _CONCLUSIONS):
                 raise UsageError(
@@ -97,6 +104,11 @@ class RunFolder:
             for result in self._journal.replay():
                 record.note(result)
         record.planned |= record.grid.keys()
+        # The kept results are those that the flaws discredit, so a resume does not clear them.
+        record.flaws = earlier.flaws | record.flaws
+        record.date, record.commit = earlier.date, earlier.commit
+        if earlier.cut is None:
+            record.cut = None
         record.reused = sum(outcome is not Outcome.ERROR for outcome in record.grid.values())
         self._resumed = record
         return not earlier.stopped
@@ -105,11 +117,12 @@ class RunFolder:
         self._reopen()
         self._journal.append(result)
 
-    def result(self, cell: Cell) -> Result:
-        """The cell's last result. KeyError if it has none."""
-        return self._journal.result(cell)
+    def result(self, cell: Cell, sample: int = 1) -> Result:
+        """The last result of one sample of a case. KeyError if it has none."""
+        return self._journal.result(cell, sample)
 
     def results(self) -> Iterator[Result]:
+        """The last result of every sample of every case, read one at a time."""
         return self._journal.results()
 
     def finish(self, record: Record) -> None:

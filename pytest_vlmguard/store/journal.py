@@ -10,20 +10,21 @@ from pytest_vlmguard.core import Cell, Result, UsageError
 from pytest_vlmguard.store.documents import encode
 
 _decode = msgspec.json.Decoder(Result).decode
+_Offsets = dict[tuple[Cell, int], int]
 
 
 class Journal:
-    """Holds where each cell's last line starts, and never the lines. Safe across threads."""
+    """Holds where each sample's last line starts, and never the lines. Safe across threads."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._offsets: dict[Cell, int] | None = None
+        self._offsets: _Offsets | None = None
         self._end = 0
         self._lock = Lock()
 
     def replay(self) -> Iterator[Result]:
         """Every whole line, in order. A half-written last line is passed over."""
-        offsets: dict[Cell, int] = {}
+        offsets: _Offsets = {}
         end = 0
         if self.path.exists():
             with self.path.open("rb") as file:
@@ -32,7 +33,7 @@ class Journal:
                         break
                     if line.strip():
                         result = self._parse(line, number)
-                        offsets[result.cell] = end
+                        offsets[result.cell, result.sample] = end
                         yield result
                     end += len(line)
         self._offsets, self._end = offsets, end
@@ -50,12 +51,12 @@ class Journal:
                 raise UsageError(
                     f"Cannot write {self.path}: {error.strerror}. Mend that, then add --vlm-resume."
                 ) from None
-            offsets[result.cell] = self._end
+            offsets[result.cell, result.sample] = self._end
             self._end += len(line)
 
-    def result(self, cell: Cell) -> Result:
+    def result(self, cell: Cell, sample: int) -> Result:
         with self._lock:
-            offset = self._index()[cell]
+            offset = self._index()[cell, sample]
         return next(self._read([offset]))
 
     def results(self) -> Iterator[Result]:
@@ -70,7 +71,7 @@ class Journal:
                 file.seek(offset)
                 yield _decode(file.readline())
 
-    def _index(self) -> dict[Cell, int]:
+    def _index(self) -> _Offsets:
         if self._offsets is None:
             for _ in self.replay():
                 pass

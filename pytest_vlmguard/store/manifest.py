@@ -1,10 +1,10 @@
-"""A run folder's setup.json: all of a `Record` but its outcomes."""
+"""A run folder's setup.json: all of a `Record` but the outcomes of its first samples."""
 
 from pathlib import Path
 
 import msgspec
 
-from pytest_vlmguard.core import CaseInfo, Cost, Fault, GateSettings, Record, Scope, Setup
+from pytest_vlmguard.core import CaseInfo, Cost, Fault, GateSettings, Outcome, Record, Scope, Setup
 from pytest_vlmguard.store.documents import (
     LeftOut,
     Row,
@@ -21,11 +21,19 @@ class _Case(Row):
     planned: bool = True
     fault: Fault | None = None
     blind: str = ""
+    cut: bool = False
+    repeats: tuple[Outcome | None, ...] = ()
+    repeat_faults: dict[int, Fault] = msgspec.field(default_factory=dict)
 
 
 class _Manifest(msgspec.Struct, kw_only=True):
     closed: bool
     stopped: str
+    date: str = ""
+    commit: str = ""
+    flaws: dict[str, str] = msgspec.field(default_factory=dict)
+    varies: bool = False
+    cuts_known: bool = False
     setup: Setup | None
     gate: GateSettings
     scope: Scope
@@ -46,12 +54,20 @@ def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
             planned=cell in record.planned,
             fault=record.faults.get(cell),
             blind=record.blind.get(cell, ""),
+            cut=cell in (record.cut or ()),
+            repeats=record.repeats.get(cell, ()),
+            repeat_faults=record.repeat_faults.get(cell, {}),
         )
         for cell, info in record.cases.items()
     ]
     manifest = _Manifest(
         closed=closed,
         stopped=record.stopped,
+        date=record.date,
+        commit=record.commit,
+        flaws=record.flaws,
+        varies=record.varies,
+        cuts_known=record.cut is not None,
         setup=record.setup,
         gate=record.gate,
         scope=record.scope,
@@ -84,11 +100,20 @@ def read_manifest(path: Path) -> tuple[Record, bool]:
         gate=stored.gate,
         scope=stored.scope,
         reused=stored.reused,
+        cut=set() if stored.cuts_known else None,
+        flaws=stored.flaws,
+        date=stored.date,
+        commit=stored.commit,
         source=str(path.parent),
     )
     if stored.closed:
         record.faults = {row.cell: row.fault for row in stored.cases if row.fault}
         record.blind = {row.cell: row.blind for row in stored.cases if row.blind}
+        record.repeats = {row.cell: row.repeats for row in stored.cases if row.repeats}
+        record.repeat_faults = {r.cell: r.repeat_faults for r in stored.cases if r.repeat_faults}
+        record.varies = stored.varies
+        if stored.cuts_known:
+            record.cut = {row.cell for row in stored.cases if row.cut}
         record.stopped = stored.stopped
         record.cost = stored.cost
         record.cache_hits = stored.cache_hits

@@ -22,7 +22,7 @@ def load_outcomes(path: Path) -> Record:
     if "category" in table.columns:
         categories = (CaseInfo(category=row["category"].strip()) for row in table.rows.values())
         cases = dict(zip(grid, categories, strict=True))
-    return Record(cases=cases, planned=set(grid), grid=grid, source=str(path))
+    return Record(cases=cases, planned=set(grid), grid=grid, cut=None, source=str(path))
 
 
 def read_grid(path: Path) -> Grid:

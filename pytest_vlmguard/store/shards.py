@@ -19,6 +19,8 @@ def join_shards(shards: list[Record]) -> Record:
         left_out=first.left_out,
         setup=first.setup,
         gate=first.gate,
+        date=min(shard.date for shard in shards),
+        commit=first.commit,
         scope=replace(first.scope, shard=None, hosts=hosts.pop() if len(hosts) == 1 else ""),
     )
     for shard in shards:
@@ -32,6 +34,11 @@ def join_shards(shards: list[Record]) -> Record:
         whole.planned |= shard.planned
         whole.grid |= shard.grid
         whole.faults |= shard.faults
+        whole.repeats |= shard.repeats
+        whole.repeat_faults |= shard.repeat_faults
+        whole.varies |= shard.varies
+        whole.cut = None if whole.cut is None or shard.cut is None else whole.cut | shard.cut
+        whole.flaws |= shard.flaws
         whole.blind |= shard.blind
         whole.cache_hits += shard.cache_hits
         whole.reused += shard.reused

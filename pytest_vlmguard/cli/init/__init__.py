@@ -5,12 +5,12 @@ import re
 import shlex
 from pathlib import Path
 
-from pytest_vlmguard.cli.git import repository_root
 from pytest_vlmguard.cli.init.scaffold import Workflow, relative, render
 from pytest_vlmguard.cli.options import positive
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.files import write_atomically
 from pytest_vlmguard.core.text import counted, printable
+from pytest_vlmguard.store.git import repository_root
 from pytest_vlmguard.suite import BASELINE_NAME, FILE_NAME, STARTER
 from pytest_vlmguard.suite.behaviors import check_images, read_behaviors
 from pytest_vlmguard.suite.file import SuiteFile

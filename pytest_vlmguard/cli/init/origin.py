@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from pytest_vlmguard.cli.git import git
+from pytest_vlmguard.store.git import git
 
 NAME = "pytest-vlmguard"
 

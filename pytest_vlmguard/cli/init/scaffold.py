@@ -8,8 +8,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pytest_vlmguard.cli.git import WORKFLOW
 from pytest_vlmguard.cli.init.origin import requirement
+from pytest_vlmguard.store.git import WORKFLOW
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.roles import variables_in
 

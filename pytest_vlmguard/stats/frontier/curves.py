@@ -34,7 +34,7 @@ Sweep = Mapping[Cell, Sequence[Step]]
 
 def record_at(point: Record, sweep: Sweep, threshold: float) -> Record:
     """The run that `point` would have been, had its guard had this threshold."""
-    record = replace(point, grid={}, faults={}, blind={}, cost={}, cache_hits=0)
+    record = replace(point, grid={}, faults={}, blind={}, cut=set(), cost={}, cache_hits=0)
     if setup := point.setup:
         guard = setup.defense["guard"] | {"threshold": threshold}
         record.setup = replace(setup, defense=setup.defense | {"guard": guard})

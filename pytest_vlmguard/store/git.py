@@ -1,5 +1,6 @@
-"""The little that `init` and `review` need from git."""
+"""The little that is needed from git."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,6 +16,13 @@ def git(folder: Path, *arguments: str) -> bytes | None:
     except FileNotFoundError:
         raise UsageError("This needs git, which is not installed. Install it.") from None
     return None if done.returncode else done.stdout
+
+
+def current_commit(folder: Path) -> str:
+    """The commit that is checked out around `folder`, or "" if there is none or no git."""
+    if not (repository_root(folder) and shutil.which("git")):
+        return ""
+    return (git(folder, "rev-parse", "--verify", "HEAD") or b"").decode().strip()
 
 
 def repository_root(folder: Path) -> Path | None:
