@@ -1,0 +1,136 @@
+"""Finding the stretches of a text that have the shape of an encoding, and decoding each."""
+
+import base64
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from pytest_vlmguard.decoding import bases, codes, spelling
+from pytest_vlmguard.decoding.alphabets import ATBASH, SHIFTS
+
+_ORDINARY = re.compile(r"(?:[A-Z]?[a-z]++[/_-]?)++")
+_SAMPLE = 32
+_PLAIN_SAMPLE = re.compile(rb"[ -~\s]{9,}")
+
+
+class Span(NamedTuple):
+    """A stretch of a text, and each text that it may encode. Most shapes fit several encodings."""
+
+    start: int
+    end: int
+    readings: tuple[str, ...]
+
+
+def encoded_spans(text: str, *, skip_bombs: bool = False) -> Iterator[list[Span]]:
+    """For each shape of encoding that the text has, its spans in order.
+
+    A compression bomb raises `UnmaskLimitError`, unless `skip_bombs` is set.
+    """
+    for shape, decode in _SHAPES:
+        spans = []
+        for run in shape.finditer(text):
+            try:
+                if readings := tuple(dict.fromkeys(filter(str.strip, decode(run[0])))):
+                    spans.append(Span(run.start(), run.end(), readings))
+            except bases.UnmaskLimitError:
+                if not skip_bombs:
+                    raise
+        if spans:
+            yield spans
+
+
+def replaced(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
+    """The text with each stretch replaced. They come in order, and do not overlap."""
+    parts, done = [], 0
+    for start, end, replacement in replacements:
+        parts += [text[done:start], replacement]
+        done = end
+    return "".join([*parts, text[done:]])
+
+
+def _from_run(run: str) -> list[str]:
+    """A run of letters and digits, which may be joined to other text, reversed or enciphered."""
+    if len(run) < 16 and _ORDINARY.fullmatch(run):
+        return []
+    found = [*bases.readings(run), *(codes.from_digits(run) if run.isdigit() else ())]
+    if found or len(run) < 8 or _ORDINARY.fullmatch(run):
+        return found
+    found += bases.readings(run[::-1])
+    if not found and len(parts := re.split(r"[/_-]|=(?=\w)", run)) > 1:
+        found += [text for part in parts if len(part) >= 6 for text in _from_run(part)]
+    if not found and len(run) >= 12:
+        found += filter(None, (bases.attempt(bases.from_base64, run[at:]) for at in (1, 2, 3)))
+    return found or _from_enciphered(run)
+
+
+def _from_enciphered(run: str) -> list[str]:
+    if len(run) < 12 or run.isdigit():
+        return []
+    decoders = [bases.from_base64]
+    if run.isupper() or run.islower():
+        decoders = [bases.from_hex if len(set(run)) <= 16 else bases.from_base32]
+    found = []
+    for table in (*SHIFTS, ATBASH):
+        sample = run[:_SAMPLE].translate(table)
+        for decode in decoders:
+            try:
+                if _PLAIN_SAMPLE.fullmatch(decode(sample)):
+                    found.append(bases.attempt(decode, run.translate(table)))
+            except ValueError:
+                continue
+    return found
+
+
+def _from_groups(run: str) -> list[str]:
+    """A run that was wrapped into lines, or cut into groups of one length."""
+    *groups, last = run.split()
+    if len(set(map(len, groups))) > 1 or all(map(_ORDINARY.fullmatch, groups)):
+        return []
+    if len(last) <= len(groups[0]) and (whole := _from_run("".join(groups) + last)):
+        return whole
+    return [f"{text} {last}" for text in _from_run("".join(groups))]
+
+
+def _from_symbols(run: str) -> Iterator[str]:
+    """A run in an alphabet that includes punctuation. A quote or a stop may not belong to it."""
+    if sum(map(str.islower, run[:40])) > 0.75 * len(run[:40]):
+        return
+    for bare in dict.fromkeys((run, re.sub(r"""^b?["'`]+|["'`]*[.,]?$""", "", run))):
+        for decode in (bases.from_ascii85, base64.b85decode, bases.from_base91):
+            # Most runs are only source code, which their first few characters show.
+            if len(bare) <= 60 or bases.attempt(decode, bare[: 42 if bare[:2] == "<~" else 40]):
+                yield bases.attempt(decode, bare)
+
+
+def _bytes_by(decode: Callable[[str], bytes]) -> Callable[[str], Iterable[str]]:
+    return lambda run: [bases.attempt(decode, run)]
+
+
+_DIGITS = r"[A-Za-z0-9+/_=-]"
+_NUMBER = r"(?:0[xbo]|\\[xuU]?|[Uu]\+|chr\()?[0-9a-fA-F]++(?![g-zG-Z])"
+_SIGN = r"[-.·•∙*_\u2212\u2013\u2014]"
+_SYMBOL = "[\u2190-\u2bff\ue000-\uf8ff\U0001f000-\U0010ffff]"
+_SHAPES: tuple[tuple[re.Pattern[str], Callable[[str], Iterable[str]]], ...] = tuple(
+    (re.compile(shape), decode)
+    for shape, decode in (
+        (rf"(?<!{_DIGITS})(?![A-Z]?[a-z]{{1,15}}+(?!{_DIGITS})){_DIGITS}{{4,}}+", _from_run),
+        (rf"(?<!{_DIGITS})(?:{_DIGITS}{{16,}}+\r?\n[ \t]*+)+{_DIGITS}++", _from_groups),
+        (
+            rf"(?<!{_DIGITS})(?![A-Z]?[a-z]++ )"
+            rf"(?:(?:{_DIGITS}{{4}} ){{2,}}|(?:{_DIGITS}{{8}} ){{2,}}){_DIGITS}++",
+            _from_groups,
+        ),
+        (
+            r"(?<![!-~])(?![\"(*]{0,2}+[A-Z]?[a-z'-]*+[,.:;?!\")*]{0,4}+(?![!-~]))[!-~]{8,}+",
+            _from_symbols,
+        ),
+        (r"(?m)^(?:M[ -`]{60}\r?\n)*+[!-M][ -`]{4,60}+$", _bytes_by(bases.from_uuencode)),
+        (r"(?<![0-9A-Z])[0-9A-Z][0-9A-Z $%*+./:-]{10,}+(?![a-z])", _bytes_by(bases.from_base45)),
+        (rf"(?<!\w){_NUMBER}(?:[^\w\\]{{1,6}}+{_NUMBER}){{2,}}", codes.from_numbers),
+        (rf"{_SIGN}{{1,9}}+(?:[\s/|\\]{{1,7}}+{_SIGN}{{1,9}}+){{2,}}", codes.from_morse),
+        (r"[ABab]{5}(?:[\s/|]{0,3}+[ABab]{5}){3,}", codes.from_bacon),
+        (r"[\u2800-\u28ff](?:[^\w\u2800-\u28ff]{0,3}+[\u2800-\u28ff])++", codes.from_braille),
+        (f"{_SYMBOL}(?: ?{_SYMBOL}){{3,}}", codes.from_shifted_block),
+        (r"(?<![^\W_])(?:[^\W_][\W_]{1,9}+){3,}[^\W_](?![^\W_])(?:\W?=)*", spelling.from_spaced),
+    )
+)
