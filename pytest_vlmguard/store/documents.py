@@ -10,6 +10,7 @@ import msgspec
 
 from pytest_vlmguard.core import Cell, UsageError
 from pytest_vlmguard.core.files import read_text, write_atomically
+from pytest_vlmguard.core.formats import require_format
 
 FORMAT = 2
 _CONFLICT_MARK = re.compile(r"^(<{7}|>{7})", re.MULTILINE)
@@ -74,13 +75,7 @@ def read_document(path: Path, kind: str, shape: type[Document], fix: str) -> Doc
         header = msgspec.json.decode(text, type=_Header)
         if header.kind != f"vlmguard {kind}":
             raise UsageError(foreign)
-        if isinstance(header.format, int) and header.format > FORMAT:
-            raise UsageError(
-                f"{path} is in format {header.format}, and this release reads up to format "
-                f"{FORMAT}. Upgrade pytest-vlmguard."
-            )
-        if header.format not in range(1, FORMAT + 1):
-            raise UsageError(f"{path} is damaged: its format is {header.format!r}. {fix}")
+        require_format(header.format, FORMAT, path, fix)
         return msgspec.json.decode(text, type=shape)
     except (msgspec.DecodeError, RecursionError) as error:
         if mark := _CONFLICT_MARK.search(text):

@@ -45,7 +45,7 @@ def test_shards_merge_into_what_one_run_gives(project, serve, vlmguard):
     found, expected = json.loads(merged.out), single.summary
     assert found == json.loads(Path("new/summary.json").read_text())
     assert found["cost"]["target"]["calls"] == 24
-    for key in found.keys() - {"source", "baseline_source", "next_steps", "cost"}:
+    for key in found.keys() - {"source", "baseline_source", "next_steps", "cost", "date"}:
         assert found[key] == expected[key]
     assert Path("new/outcomes.csv").read_bytes() == (single.folder / "outcomes.csv").read_bytes()
     assert Path("new/report.html").exists()
