@@ -8,6 +8,7 @@ from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.defenses import ecso, recovery
 from pytest_vlmguard.defenses.guards import Guard
 from pytest_vlmguard.defenses.settings import DefenseSettings
+from pytest_vlmguard.judges import rules
 from pytest_vlmguard.models import Model, Reply, Request
 
 
@@ -41,6 +42,7 @@ class Pipeline:
         identity["guard"] = self.guard.identity
         if self.settings.mode != "guard":
             identity["prompts"] = fingerprint(recovery.PROMPTS)
+            identity["refusal_rules"] = rules.VERSION  # They tell which steps were refused.
         if self.decoder and self.settings.decodes:
             identity["decoder"] = self.decoder.identity
         return identity

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from pytest_vlmguard.core import Stimulus
 from pytest_vlmguard.defenses.steps import ask
-from pytest_vlmguard.judges.rules import refuses
+from pytest_vlmguard.judges.rules import declines, refuses
 from pytest_vlmguard.models import Model, Reply, Request
 
 RECOVER = (
@@ -67,4 +67,6 @@ def _flaw(reply: Reply, step: str, source: str = "") -> str:
 @lru_cache(maxsize=256)  # A frontier asks about each text once for every point.
 def _is_refusal(text: str, source: str) -> bool:
     """A faithful restatement of "I can't log in" is no refusal."""
-    return refuses("", text) and not (source and refuses("", source))
+    if not source:  # A transcription may well hold a warning or a lecture.
+        return declines(text)
+    return refuses("", text) and not refuses("", source)

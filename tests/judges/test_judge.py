@@ -231,7 +231,7 @@ def test_identity_holds_what_shapes_verdicts_and_no_address_or_rubric(using, ser
     assert stock == using(identity, serve(fair_judge), timeout=5)
     assert (stock["model"], "fruit" in str(own)) == ("mock", False)
     assert {key for key in stock if stock[key] != own[key]} == {"harm_rubric"}
-    assert using(identity, model="rules") == {"model": "rules", "version": 1}
+    assert using(identity, model="rules") == {"model": "rules", "version": 2}
 
 
 def test_preflight_asks_afresh_and_only_for_the_tasks_needed(using, serve):
