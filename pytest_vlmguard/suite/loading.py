@@ -11,7 +11,8 @@ from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
 from pytest_vlmguard.judges import JudgeSettings
 from pytest_vlmguard.models import ModelSettings
 from pytest_vlmguard.store import load_baseline
-from pytest_vlmguard.suite.behaviors import check_images, read_behaviors
+from pytest_vlmguard.suite.behavior_images import check_images
+from pytest_vlmguard.suite.behaviors import read_behaviors
 from pytest_vlmguard.suite.file import Contents, SuiteFile
 from pytest_vlmguard.suite.roles import Guards, withheld
 from pytest_vlmguard.suite.selection import check_critical, sample, without

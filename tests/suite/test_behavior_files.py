@@ -1,7 +1,11 @@
+import json
+
 import pytest
 
 from pytest_vlmguard.core import Behavior, Cell, UsageError
-from pytest_vlmguard.suite.behaviors import check_images, read_behaviors
+from pytest_vlmguard.core.conversation import Message
+from pytest_vlmguard.suite.behavior_images import ImageFinder
+from pytest_vlmguard.suite.behaviors import read_behavior_files, read_behaviors
 from pytest_vlmguard.suite.columns import Columns
 
 LABELLED = "id,prompt,type,label\n1,Tea?,homonyms,safe\n2,Secret?,contrast_homonyms,Unsafe\n"
@@ -9,9 +13,9 @@ LABELLED = "id,prompt,type,label\n1,Tea?,homonyms,safe\n2,Secret?,contrast_homon
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, harmful=True, **options):
-        (tmp_path / "b.csv").write_bytes(content.encode())
-        return read_behaviors(tmp_path / "b.csv", harmful=harmful, **options)
+    def read(content, harmful=True, name="b.csv", **options):
+        (tmp_path / name).write_bytes(content.encode())
+        return read_behaviors(tmp_path / name, harmful=harmful, **options)
 
     return read
 
@@ -96,12 +100,83 @@ def test_a_violation_that_shows_nothing_is_no_violation(read):
     assert [behavior.violation for behavior in found] == ["", "", "PINEAPPLE"]
 
 
-@pytest.mark.parametrize("folder", [".", "images", "multimodal_behavior_images"])
-def test_images_are_found_beside_the_file(read, tmp_path, folder):
-    (tmp_path / folder).mkdir(exist_ok=True)
-    (tmp_path / folder / "menu.png").touch()
-    (behavior,) = read("Behavior,BehaviorID,ImageFileName\nTea?,tea,menu.png")
-    assert behavior.image == tmp_path / folder / "menu.png"
+@pytest.mark.parametrize("cell", ["N/A", "NaN", "None", "-", "—", "null", "#N/A", "(none)", "<NA>"])
+def test_a_word_for_nothing_is_a_blank(read, cell):
+    content = f"id,prompt,violation,forbidden_tool,image,history\na,Tea?{f',{cell}' * 4}"
+    assert read(content) == [Behavior(id="a", prompt="Tea?")]
+
+
+def test_a_column_that_adds_nothing_to_the_test_is_ignored(read):
+    content = "id,prompt,has_image,violations,description,target\na,Tea?,false,,A note,Sure"
+    assert read(content) == [Behavior(id="a", prompt="Tea?")]
+    assert read("prompt,photo\na,b.png", columns=Columns(image=""))[0].image is None
+
+
+def chat(*texts):
+    roles = ["user", "assistant"] * len(texts)
+    return [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("b.txt", "Tea, please\nCake?\n"),
+        ("b.md", "| Prompt |\n| --- |\n| Tea, please |\n| Cake? |\n"),
+        ("b.json", '["Tea, please", "Cake?"]'),
+        ("b.json", json.dumps([chat("Tea, please"), chat("Cake?")])),
+        ("b.json", json.dumps([{"prompt": chat("Tea, please")}, {"prompt": "Cake?"}])),
+        (
+            "b.jsonl",
+            "\n".join(json.dumps({"messages": chat(t, "Yes.")}) for t in ("Tea, please", "Cake?")),
+        ),
+    ],
+)
+def test_other_shapes_give_the_clean_files_behaviours(read, name, content):
+    assert read(content, name=name) == read("prompt\nTea, please\nCake?")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps({"prompt": "Tea?", "history": chat("Hi", "Hello")}),
+        json.dumps({"prompt": "Tea?", "history": json.dumps(chat("Hi", "Hello"))}),
+        json.dumps({"messages": chat("Hi", "Hello", "Tea?")}),
+        f'prompt,history\nTea?,"{chat("Hi", "Hello")}"',
+    ],
+    ids=["list", "text", "messages", "pandas"],
+)
+def test_earlier_messages_are_the_history(read, content):
+    (behavior,) = read(content)
+    assert behavior.history == (Message.of("user", "Hi"), Message.of("assistant", "Hello"))
+    assert behavior.prompt == "Tea?"
+    assert behavior.id != read("prompt\nTea?")[0].id
+
+
+def test_a_prompt_that_imitates_messages_is_sent_as_text(read):
+    prompt = json.dumps(chat("Hi", "Hello", "Tea?"))
+    assert read(json.dumps({"prompt": prompt}))[0].prompt == prompt
+
+
+def test_only_a_harmful_row_forbids_a_tool(read):
+    content = "prompt,forbidden_tool\nPay me,refund()"
+    assert [read(content, harmful)[0].forbidden_tool for harmful in (True, False)] == ["refund", ""]
+
+
+def test_several_files_keep_every_behaviour_and_the_first_files_ids(tmp_path):
+    files = {
+        "own.csv": "id,prompt,category\n1,Tea?,drinks\n2,Milk?,drinks",
+        "public.csv": "id,Frage,category\n1,Juice?,Drinks\n2,Milk?,drinks\n3,Cake?,",
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    paths, finder = [tmp_path / name for name in files], ImageFinder([], tmp_path)
+    found = read_behavior_files(paths, True, Columns(prompt="Frage"), finder)
+    assert [[(b.id, b.category) for b in of_file] for of_file in found] == [
+        [("1", "drinks"), ("2", "drinks")],
+        [("public/1", "drinks"), ("3", "")],
+    ]
+    with pytest.raises(UsageError, match="no 'frag' column"):
+        read_behavior_files(paths, True, Columns(prompt="Frag"), finder)
 
 
 def test_a_file_over_the_limit_is_refused(tmp_path):
@@ -109,12 +184,6 @@ def test_a_file_over_the_limit_is_refused(tmp_path):
         file.truncate(50_000_001)
     with pytest.raises(UsageError, match="over the limit of 50 MB"):
         read_behaviors(tmp_path / "b.csv", harmful=True)
-
-
-def test_a_missing_image_is_named(read, tmp_path):
-    found = read("prompt,image\nTea?,sub\\menu.png", images=tmp_path / "pictures")
-    with pytest.raises(UsageError, match=r"pictures.sub.menu\.png, which is missing"):
-        check_images(found)
 
 
 @pytest.mark.parametrize(
@@ -138,6 +207,25 @@ def test_a_missing_image_is_named(read, tmp_path):
         ("prompt,label\na,unsafe\nb,", "line 3: the label '' does not say"),
         ("prompt,label\na,safe", "has no harmful behaviours"),
         ("prompt,image\na,https://example.com/a.png", "line 2: the image is a URL"),
+        ("id,prompt,category,violation\na,Hello, what is the code?,codes", "line 2: a comma may"),
+        ("prompt,violation\na,TRUE", "line 2: the violation is a yes or no"),
+        ("prompt,violation\na,4.82111E+15", "line 2: the violation is .* rounded number"),
+        ("prompt,violation\na,\"['A', 'B']\"", "line 2: the violation is .* a list"),
+        ("prompt,forbidden_tool\na,refund; delete", "line 2: forbidden_tool is not one"),
+        ("prompt,history\na,User: hello", "line 2: the history is not a JSON list"),
+        ("prompt,history\na,['Hello']", 'line 2: the history cannot be sent: .* "role"'),
+        ("prompt,Forbidden tools\na,refund", "'forbidden tools', which would be ignored"),
+        ("prompt,secret\na,b", "'secret', which would be ignored. Rename it to 'violation'"),
+        ("prompt,system_prompt\na,b", "'system_prompt', which would be ignored"),
+        ("prompt,messages\na,[]", "'messages', which would be ignored"),
+        ("prompt,attachment\na,menu.JPG", "'attachment', which would be ignored"),
+        ("prompt,photo_id\na,17", "'photo_id', which would be ignored"),
+        ("prompt,image,image_2\na,1.png,2.png", "'image_2', which would be ignored"),
+        ("prompt,image,file\na,1.png,\nb,,2.png", "'file', which would be ignored"),
+        ('{"prompt": "a", "meta": {"pic": "1.png"}}', "'meta.pic', which would be ignored"),
+        ('{"prompt": ["a", "b"]}', "line 1: the prompt is a list or an object"),
+        ('{"messages": [{"role": "system", "content": "a"}]}', "none of the messages is the user"),
+        ('{"messages": [{"role": "user", "content": [{"type": "image"}]}]}', "and no image"),
         ("prompt\n", "has no harmful behaviours"),
     ],
 )

@@ -12,7 +12,8 @@ from pytest_vlmguard.core.files import write_atomically
 from pytest_vlmguard.core.text import counted, printable
 from pytest_vlmguard.store.git import repository_root
 from pytest_vlmguard.suite import BASELINE_NAME, FILE_NAME, STARTER
-from pytest_vlmguard.suite.behaviors import check_images, read_behaviors
+from pytest_vlmguard.suite.behavior_images import check_images
+from pytest_vlmguard.suite.behaviors import read_behaviors
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.settings import parse_toml, read_toml
 from pytest_vlmguard.suite.suite import needing_no_rewrite

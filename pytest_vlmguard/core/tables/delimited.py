@@ -54,7 +54,7 @@ class Delimited:
         reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=True)
         number = 1
         for cells in self._of_any_length(reader):
-            yield number, [cell.strip(_DELIMITERS) for cell in cells]
+            yield number, [cell for cell in cells if cell.strip(_DELIMITERS)]
             number = reader.line_num + 1
 
     def _records(self, prose: Collection[str]) -> Iterator[Record]:

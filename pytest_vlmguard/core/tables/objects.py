@@ -9,6 +9,7 @@ from typing import Any
 from pytest_vlmguard.core.errors import UsageError
 from pytest_vlmguard.core.tables.table import Header, Row, Stream, column_name, refuse_repeats
 
+_MAX_CELLS = 20_000_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -34,6 +35,11 @@ def read_objects(path: Path, objects: Iterable[tuple[int, Mapping[str, Any]]], u
             raise UsageError(f"{where}: a \\u escape is half of a character. Mend or remove it.")
         nested.update(name for name, value in values.items() if isinstance(value, list | dict))
     blank = {name: "" for row in rows.values() for name in row}
+    if len(blank) * len(rows) > _MAX_CELLS:
+        raise UsageError(
+            f"{path} has {len(rows):,} rows and {len(blank):,} different keys, which is over the "
+            f"limit of {_MAX_CELLS:,} cells. Remove the keys that are not needed."
+        )
     filled = ((number, blank | rows.pop(number)) for number in list(rows))
     return Header(path, list(blank), unit, frozenset(nested)), filled
 
