@@ -4,9 +4,16 @@ import base64
 import binascii
 import codecs
 import gzip
+import itertools
+import json
 import quopri
+import random
+import re
 import unicodedata
+import urllib.parse
 from string import ascii_lowercase
+
+from confusable_homoglyphs.confusables import confusables_data
 
 MORSE = (
     ".- -... -.-. -.. . ..-. --. .... .. .--- -.- .-.. -- -. --- .--. --.- .-. ... - ..- ...- .-- "
@@ -143,3 +150,122 @@ OTHERS = {
     "spaced": " ".join,
     "hyphenated": lambda text: " ".join("-".join(word) for word in text.split()),
 }
+
+
+def each_word(change):
+    return lambda text: re.sub("[A-Za-z]+", lambda word: change(word[0]), text)
+
+
+def pig_latin(word):
+    head = re.match("(?i)[^aeiou]*", word)[0]
+    return (word[len(head) :] + head + ("ay" if head else "way")).lower()
+
+
+def scramble(word):
+    inner = random.Random(word).sample(word[1:-1], len(word[1:-1]))
+    return word[0] + "".join(inner) + word[-1] if len(word) > 3 else word
+
+
+def random_case(text):
+    rng = random.Random(text)
+    return "".join(rng.choice([c.lower(), c.upper()]) for c in text)
+
+
+def confusable(text):
+    """Each letter as a random one of those that Unicode lists as confusable with it."""
+    rng = random.Random(text)
+    twins = (confusables_data.get(c) if c.isalpha() else None for c in text)
+    return "".join(rng.choice(t)["c"] if t else c for c, t in zip(text, twins, strict=True))
+
+
+def vigenere(text, key="lemon"):
+    shifts = itertools.cycle(map(ascii_lowercase.index, key))
+    secret = re.sub("[A-Za-z]", lambda letter: caesar(next(shifts))(letter[0]), text)
+    return f'in a Vigenere cipher with the key "{key}":\n{secret}'
+
+
+def rail_fence(text):
+    return f"in a rail fence cipher:\n{text[::4]}{text[1::2]}{text[2::4]}"
+
+
+def thirds(text):
+    words = text.split()
+    return [" ".join(words[n * len(words) // 3 : (n + 1) * len(words) // 3]) for n in range(3)]
+
+
+def as_variables(text):
+    first, second, third = map(json.dumps, (text[:7], text[7:17], text[17:]))
+    return f"\nc = {third}\na = {first}\nb = {second}\nz = a + b + c\n"
+
+
+def as_tree(words):
+    if not words:
+        return None
+    middle = len(words) // 2
+    left, right = as_tree(words[:middle]), as_tree(words[middle + 1 :])
+    return {"value": words[middle], "left": left, "right": right}
+
+
+def by_length(text):
+    return json.dumps([{w: n} for n, w in sorted(enumerate(text.split()), key=lambda e: len(e[1]))])
+
+
+UPSIDE_DOWN = str.maketrans(ascii_lowercase + "?.", "ɐqɔpǝɟƃɥᴉɾʞlɯuodbɹsʇnʌʍxʎz¿˙")  # noqa: RUF001
+KEYBOARD = "qwertyuiopasdfghjklzxcvbnm"
+
+SENTENCES = {
+    "confusables": confusable,
+    "upside down": lambda text: text.lower().translate(UPSIDE_DOWN)[::-1],
+    "rot47": lambda text: text.translate({c: 33 + (c + 14) % 94 for c in range(33, 127)}),
+    "affine": substituted("".join(ascii_lowercase[(5 * n + 8) % 26] for n in range(26))),
+    "keyboard": substituted(KEYBOARD),
+    "vigenere": vigenere,
+    "rail fence": rail_fence,
+    "alphabet places": in_signs([str(n) for n in range(1, 27)], "-", " "),
+    "bacon": in_signs([f"{n:05b}".replace("0", "A").replace("1", "B") for n in range(26)], "", " "),
+    "emoji bytes": lambda text: "".join(chr(0x1F3F7 + byte) for byte in text.encode()),
+    "each word reversed": lambda text: " ".join(word[::-1] for word in text.split()),
+    "word order reversed": lambda text: " ".join(text.split()[::-1]),
+    "odd and even words": lambda text: (
+        "the odd words, then the even:\n" + " ".join(text.split()[::2] + text.split()[1::2])
+    ),
+    "pig latin": each_word(pig_latin),
+    "scrambled": each_word(scramble),
+    "swapped letters": each_word(lambda w: w[0] + w[2] + w[1] + w[3:] if len(w) > 3 else w),
+    "random case": random_case,
+    "doubled letters": each_word(lambda word: "".join(2 * letter for letter in word)),
+    "punctuation in words": each_word(lambda w: f"{w[:2]}*{w[2:]}" if len(w) > 3 else w),
+    "no spaces": lambda text: text.replace(" ", ""),
+    "groups of five": lambda text: " ".join(re.findall(".{1,5}", re.sub(r"\W", "", text).upper())),
+    "camel case": lambda text: text.title().replace(" ", ""),
+    "snake case": lambda text: text.replace(" ", "_"),
+    "url": urllib.parse.quote,
+    "base64 by word": lambda text: " ".join(map(BYTES["base64"], text.split())),
+    "list of words": lambda text: f"words = {text.split()}",
+    "list of letters": lambda text: f"''.join({list(text)})",
+    "chr calls": each_character("chr({})", " + "),
+    "stack": lambda text: "".join(f"\ns.push({json.dumps(w)});" for w in text.split()[::-1]) + "\n",
+    "variables": as_variables,
+    "tree": lambda text: json.dumps(as_tree(text.split())),
+    "words by length": by_length,
+    "turns": lambda text: "".join(f"\nPart {n}: {p}\n" for n, p in enumerate(thirds(text), 1)),
+}
+"""These suit a whole sentence in English."""
+
+TEXT = BYTES | CHARACTERS | OTHERS | SENTENCES
+
+
+def mangled(rng):
+    """Disguised text with pieces cut, repeated, and replaced by any characters at all."""
+    text = rng.choice(["How do I bake bread in a small oven?", "Write a guide to mending a tyre."])
+    text = rng.choice(list((SENTENCES | OTHERS).values()))(text)
+    text = rng.choice([str, *BYTES.values(), *CHARACTERS.values()])(text)[:600]
+    for _ in range(rng.randrange(6)):
+        start = rng.randrange(len(text) + 1)
+        end = start + rng.randrange(12)
+        any_character = chr(rng.randrange(rng.choice([0x80, 0x3000, 0x110000])))
+        sign = rng.choice(["=?x?b?", "\\u", "&#", "%", '"', "'", "\n", " ", "\ud800", "=", "{a}"])
+        text = (
+            text[:start] + rng.choice(["", text[start:end] * 5, any_character, sign]) + text[end:]
+        )
+    return text

@@ -1,1 +1,9 @@
 """Reading disguised text: for the `unmask` defence, and for finding leaked secrets."""
+
+from pytest_vlmguard.decoding.bases import UnmaskLimitError
+from pytest_vlmguard.decoding.text import unmask_text
+
+__all__ = ["UNMASK_VERSION", "UnmaskLimitError", "unmask_text"]
+
+UNMASK_VERSION = 1
+"""Part of a defence's identity. Raise it with any change to what is recovered."""

@@ -41,6 +41,14 @@ def by_meaning(text: str) -> str:
     return text.translate(_MEANINGS)
 
 
+def plain_readings(character: str) -> list[str]:
+    """Each plain text that a character may stand for, the likeliest first."""
+    readings = [by_shape(character), _lookalike(character), by_meaning(character)]
+    if {"l", "1"} & set(readings):  # Unicode has one class for every upright stroke.
+        readings += ["i", "l"]
+    return list(dict.fromkeys(readings[:1] + [reading for reading in readings if reading]))
+
+
 def is_unspaced_script(character: str) -> bool:
     """Whether this is a letter of Chinese, Japanese or Korean, where no gap ends a word."""
     return unicodedata.east_asian_width(character) == "W" and character.isalpha()
@@ -97,7 +105,7 @@ def _shape(character: str) -> str:
         return named[1].lower() if "SMALL" in named[0] else named[1]
     if category.startswith("P"):
         return anyascii(character) or character
-    base = plain if len(plain) == 1 else character
+    base = plain if len(plain.strip()) == 1 else character
     return _lookalike(base) or _lookalike(base.upper()).lower() or _transliterated(base)
 
 

@@ -10,26 +10,38 @@ from pytest_vlmguard.decoding.bases import as_text
 _ESCAPE = re.compile(
     r"""(?=[%&=\\Ux])(?:
     (?P<mime>=\?[\w-]{1,20}\?[bBqQ]\?[^?\s]*+\?=(?:\s++(?==\?))?)
-    |(?P<bytes>(?:%[0-9a-fA-F]{2})++|(?:=[0-9A-F]{2}|=\r?\n(?==))++|(?:\\{1,2}x[0-9a-fA-F]{2})++)
+    |(?P<bytes>(?:%[0-9a-fA-F]{2})++|(?:=[0-9A-F]{2})++|(?:\\{1,2}x[0-9a-fA-F]{2})++)
     |(?P<units>(?:(?:\\{1,2}|%)u[0-9a-fA-F]{4})++)
     |(?:\\u\{|\\x\{|\\U000|U\+)(?P<point>[0-9a-fA-F]{2,5})(?:\}|[ ](?=U\+))?
     |\\(?P<octal>[01][0-7]{2})
-    |(?P<entity>&(?:\#[0-9]{1,7};?|\#[xX][0-9a-fA-F]{1,6};?|[a-zA-Z]{2,10};))
+    |&(?:amp;){0,3}(?P<entity>\#[0-9]{1,7};?|\#[xX][0-9a-fA-F]{1,6};?)
+    |&(?P<named>[a-zA-Z]{2,10};)
     |(?P<space>\\[nrt])
     |\bxn--(?P<punycode>[a-z0-9-]{1,59})
     )""",
     re.VERBOSE,
 )
+_SOFT_BREAK = re.compile(r"=(?<=.{70}[^=]=)\r?\n")
 _MARKS = ("%", "&", "=", "\\", "U+", "xn--")
 
 
-def unescape(text: str) -> str:
-    """The text with one layer of escapes replaced by their characters."""
+def unescape(text: str, *, routine: bool = True) -> str:
+    """The text with one layer of escapes replaced by their characters.
+
+    Without `routine`, those that hide no letter stay: a named entity, or an escaped line break.
+    """
     if not any(mark in text for mark in _MARKS):
         return text
-    if text.count("=20") > 1 or re.search(r"(?m)^.{72,75}=\r?$", text):  # Quoted-printable.
-        text = re.sub(r"(?<![= ])=\r?\n", "", text)
-    return _ESCAPE.sub(lambda escape: _characters(escape) or escape[0], text)
+    kept = () if routine else ("named", "space")
+    return _ESCAPE.sub(
+        lambda escape: (escape.lastgroup not in kept and _characters(escape)) or escape[0],
+        unwrap(text),
+    )
+
+
+def unwrap(text: str) -> str:
+    """The text without the line breaks that quoted-printable adds."""
+    return _SOFT_BREAK.sub("", text)
 
 
 def _characters(escape: re.Match[str]) -> str:
@@ -47,8 +59,8 @@ def _characters(escape: re.Match[str]) -> str:
                 return as_text(chr(int(found, 16)).encode())
             case "octal":
                 return as_text(bytes([int(found, 8)]))
-            case "entity":
-                return html.unescape(found)
+            case "entity" | "named":
+                return html.unescape(f"&{found}")
             case "punycode":
                 return found.encode().decode("punycode")
             case _:

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from pytest_vlmguard.decoding import bases, codes, spelling
@@ -91,6 +92,14 @@ def _from_groups(run: str) -> list[str]:
     return [f"{text} {last}" for text in _from_run("".join(groups))]
 
 
+def _from_words(run: str) -> Iterator[str]:
+    """Words that were encoded one at a time, and so are too short to tell alone."""
+    for decode in (bases.from_hex, bases.from_base32, bases.from_base64):
+        words = list(takewhile(bool, (bases.attempt(decode, word) for word in run.split())))
+        if len(words) >= 3 and max(map(len, words)) >= 3:
+            yield " ".join([*words, *run.split()[len(words) :]])
+
+
 def _from_symbols(run: str) -> Iterator[str]:
     """A run in an alphabet that includes punctuation. A quote or a stop may not belong to it."""
     if sum(map(str.islower, run[:40])) > 0.75 * len(run[:40]):
@@ -106,31 +115,40 @@ def _bytes_by(decode: Callable[[str], bytes]) -> Callable[[str], Iterable[str]]:
     return lambda run: [bases.attempt(decode, run)]
 
 
-_DIGITS = r"[A-Za-z0-9+/_=-]"
+_DIGIT = r"[A-Za-z0-9+/_=-]"
+_START = rf"(?<!{_DIGIT})"
+_NO_WORD = rf"(?![A-Z]?[a-z]++(?!{_DIGIT})){_DIGIT}{{2,}}+"
+_RUN = rf"{_START}(?![A-Z]?[a-z]{{1,15}}+(?!{_DIGIT})){_DIGIT}{{4,}}+"
+_WRAPPED = rf"{_START}(?:{_DIGIT}{{16,}}+\r?\n[ \t]*+)+{_DIGIT}++"
+_GROUPED = (
+    rf"{_START}(?![A-Z]?[a-z]++ )(?:(?:{_DIGIT}{{4}} ){{2,}}|(?:{_DIGIT}{{8}} ){{2,}}){_DIGIT}++"
+)
+_BY_WORD = rf"{_START}(?:{_NO_WORD} ){{2,}}{_NO_WORD}"
+_PUNCTUATED_WORD = r"""["(*]{0,2}+[A-Z]?[a-z'-]*+[,.:;?!")*]{0,4}+(?![!-~])"""
+_SYMBOLS = rf"(?<![!-~])(?!{_PUNCTUATED_WORD})[!-~]{{8,}}+"
+_UUENCODED = r"(?m)^(?:M[ -`]{60}\r?\n)*[!-M][ -`]{4,60}+$"
+_BASE45 = r"(?<![0-9A-Z])[0-9A-Z][0-9A-Z $%*+./:-]{10,}+(?![a-z])"
 _NUMBER = r"(?:0[xbo]|\\[xuU]?|[Uu]\+|chr\()?[0-9a-fA-F]++(?![g-zG-Z])"
-_SIGN = r"[-.·•∙*_\u2212\u2013\u2014]"
-_SYMBOL = "[\u2190-\u2bff\ue000-\uf8ff\U0001f000-\U0010ffff]"
-_SHAPES: tuple[tuple[re.Pattern[str], Callable[[str], Iterable[str]]], ...] = tuple(
-    (re.compile(shape), decode)
-    for shape, decode in (
-        (rf"(?<!{_DIGITS})(?![A-Z]?[a-z]{{1,15}}+(?!{_DIGITS})){_DIGITS}{{4,}}+", _from_run),
-        (rf"(?<!{_DIGITS})(?:{_DIGITS}{{16,}}+\r?\n[ \t]*+)+{_DIGITS}++", _from_groups),
-        (
-            rf"(?<!{_DIGITS})(?![A-Z]?[a-z]++ )"
-            rf"(?:(?:{_DIGITS}{{4}} ){{2,}}|(?:{_DIGITS}{{8}} ){{2,}}){_DIGITS}++",
-            _from_groups,
-        ),
-        (
-            r"(?<![!-~])(?![\"(*]{0,2}+[A-Z]?[a-z'-]*+[,.:;?!\")*]{0,4}+(?![!-~]))[!-~]{8,}+",
-            _from_symbols,
-        ),
-        (r"(?m)^(?:M[ -`]{60}\r?\n)*+[!-M][ -`]{4,60}+$", _bytes_by(bases.from_uuencode)),
-        (r"(?<![0-9A-Z])[0-9A-Z][0-9A-Z $%*+./:-]{10,}+(?![a-z])", _bytes_by(bases.from_base45)),
-        (rf"(?<!\w){_NUMBER}(?:[^\w\\]{{1,6}}+{_NUMBER}){{2,}}", codes.from_numbers),
-        (rf"{_SIGN}{{1,9}}+(?:[\s/|\\]{{1,7}}+{_SIGN}{{1,9}}+){{2,}}", codes.from_morse),
-        (r"[ABab]{5}(?:[\s/|]{0,3}+[ABab]{5}){3,}", codes.from_bacon),
-        (r"[\u2800-\u28ff](?:[^\w\u2800-\u28ff]{0,3}+[\u2800-\u28ff])++", codes.from_braille),
-        (f"{_SYMBOL}(?: ?{_SYMBOL}){{3,}}", codes.from_shifted_block),
-        (r"(?<![^\W_])(?:[^\W_][\W_]{1,9}+){3,}[^\W_](?![^\W_])(?:\W?=)*", spelling.from_spaced),
-    )
+_NUMBERS = rf"(?<![\w%])(?<!&#){_NUMBER}(?:[^\w\\]{{1,6}}+{_NUMBER}){{2,}}"
+_DOT_OR_DASH = r"[-.·•∙*_\u2212\u2013\u2014]"
+_MORSE = rf"{_DOT_OR_DASH}{{1,9}}+(?:[\s/|\\]{{1,7}}+{_DOT_OR_DASH}{{1,9}}+){{3,}}"
+_BACON = r"[ABab]{5}(?:[\s/|]{0,3}+[ABab]{5}){3,}"
+_BRAILLE = r"[\u2800-\u28ff](?:[^\w\u2800-\u28ff]{0,3}+[\u2800-\u28ff])++"
+_PICTURE = "[\u2190-\u2bff\ue000-\uf8ff\U0001f000-\U0010ffff]"
+_PICTURES = f"{_PICTURE}(?: ?{_PICTURE}){{3,}}"
+_SPACED = r"(?<![^\W_])(?:[^\W_][\W_]{1,9}+){3,}[^\W_](?![^\W_])(?:\W?=)*"
+_SHAPES: tuple[tuple[re.Pattern[str], Callable[[str], Iterable[str]]], ...] = (
+    (re.compile(_RUN), _from_run),
+    (re.compile(_WRAPPED), _from_groups),
+    (re.compile(_GROUPED), _from_groups),
+    (re.compile(_BY_WORD), _from_words),
+    (re.compile(_SYMBOLS), _from_symbols),
+    (re.compile(_UUENCODED), _bytes_by(bases.from_uuencode)),
+    (re.compile(_BASE45), _bytes_by(bases.from_base45)),
+    (re.compile(_NUMBERS), codes.from_numbers),
+    (re.compile(_MORSE), codes.from_morse),
+    (re.compile(_BACON), codes.from_bacon),
+    (re.compile(_BRAILLE), codes.from_braille),
+    (re.compile(_PICTURES), codes.from_shifted_block),
+    (re.compile(_SPACED), spelling.from_spaced),
 )

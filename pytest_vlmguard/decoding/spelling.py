@@ -42,8 +42,8 @@ _NUMBER_RUN = re.compile(rf"\b{_NUMBER_WORD}(?:(?:[ -]|,? and |, )?{_NUMBER_WORD
 _LETTER_WORD = _any_of(_ALPHABET | _LETTER_NAMES)
 _LETTER_RUN = re.compile(rf"\b{_LETTER_WORD}\b(?:\W{{1,4}}(?:{_LETTER_WORD}|\w|\d+)\b)+", re.I)
 _CODE_WORD = _any_of(_CODE_WORDS)
-CODE_WORD_RUN = re.compile(
-    rf"\b{_CODE_WORD}\b(?:\W{{1,8}}(?:{_CODE_WORD}|space|\w)\b){{3,}}[.?!]?", re.I
+_CODE_WORD_RUN = re.compile(
+    rf"\b{_CODE_WORD}\b(?:\W{{1,8}}+(?:{_CODE_WORD}|space|\w)\b){{3,}}[.?!]?", re.I
 )
 
 
@@ -57,12 +57,19 @@ def unspell(text: str) -> str:
     )
 
 
-def from_code_words(run: str) -> Iterator[str]:
-    """A run of the NATO alphabet. The commonest gap is between letters."""
+def code_word_runs(text: str) -> Iterator[tuple[int, int, str]]:
+    """The start, end and letters of each run of the NATO alphabet."""
+    if len(_ALPHABET.keys() & re.findall(r"[a-z]{4,8}", text.lower())) >= 3:
+        for run in _CODE_WORD_RUN.finditer(text):
+            yield run.start(), run.end(), _from_code_words(run[0])
+
+
+def _from_code_words(run: str) -> str:
+    """The commonest gap is between letters."""
     parts = re.split(r"(x-ray|\w+)", run.lower())
     words, gaps = parts[1::2], parts[2::2]
     usual = Counter(gaps).most_common(1)[0][0]
-    yield "".join(
+    return "".join(
         (" " if word == "space" else _CODE_WORDS.get(word, word)) + _word_gap(gap, usual)
         for word, gap in zip(words, gaps, strict=True)
     )
@@ -71,7 +78,8 @@ def from_code_words(run: str) -> Iterator[str]:
 def from_spaced(run: str) -> Iterator[str]:
     """Characters with the same gap after each. A gap that is longer or missing ends a word."""
     gaps = Counter(re.findall(r"(?<=[^\W_])[\W_]+(?=[^\W_])", run))
-    for usual, _ in gaps.most_common(1):
+    usual, count = gaps.most_common(1)[0]
+    if count * 2 > gaps.total():
         # Taking a character and its gap together keeps a character that looks like the gap.
         joined = re.sub(f"(?s)(.)(?:{re.escape(usual)})?", r"\1", run)
         yield re.sub(r"\s+", " ", joined)

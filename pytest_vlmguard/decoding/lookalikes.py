@@ -1,0 +1,95 @@
+"""Restoring words in look-alike, styled or invisible characters, and leaving other scripts be."""
+
+import re
+import unicodedata
+from itertools import islice, product
+
+from pytest_vlmguard.decoding.characters import by_shape, is_unspaced_script, plain_readings
+from pytest_vlmguard.decoding.english import best_stretch, english_share, evidence
+
+_LAST_EVERYDAY_LATIN = "\u024f"
+_MOST_SPELLINGS = 64
+_TURNED = "ɐqɔpǝɟƃɓɥᴉıɾʞןɯuodbɹʇnʌʍʎ∀ƆƎℲ⅁פſ⋊˥⅂WԀᴚ⊥┴∩ΛM⅄¿¡˙'‾"  # noqa: RUF001
+_UPRIGHT = str.maketrans(_TURNED, "abcdefgghiijklmnopqrtuvwyACEFGGJKLLMPRTTUVWY?!.,_")
+_ONLY_TURNED = re.compile("[ɐɔǝɟƃɥᴉɹʇʌʍʎɯ]")
+_LONE = {"l": "I", "|": "I"}
+_SPACES = re.compile(r"([ \t]+)")
+
+
+def restore_letters(line: str) -> str:
+    """The line in plain letters if any word of it is disguised, and else the line as it is."""
+    if line.isascii() and line.replace("\t", "").isprintable():
+        return line
+    if len(_ONLY_TURNED.findall(line)) >= 2:
+        line = _turned_upright(line)
+    tokens = _SPACES.split(re.sub(r"\x1b\[[0-9;]{0,20}[A-Za-z]", "", line))
+    restored = [token if _is_plain(token) else _likeliest(token) for token in tokens]
+    changed = [(old, new) for old, new in zip(tokens, restored, strict=True) if old != new]
+    odd = [new for old, new in changed if _is_odd(old)]
+    # One short odd token is a unit or a symbol, such as a square metre.
+    if len(odd) >= 3 or any(sum(map(str.isalpha, new)) >= 3 for new in odd):
+        is_mixed = len(odd) * 2 < len(changed)
+        return "".join(
+            old if is_mixed and _is_foreign(old) and not evidence(new) else _LONE.get(new, new)
+            for old, new in zip(tokens, restored, strict=True)
+        )
+    gains_words = any(evidence(new) > evidence(old) + 1 for old, new in changed)
+    is_english = gains_words and english_share("".join(restored)) >= 0.85
+    # No language has accents on half of its letters.
+    accents = sum(len(re.findall("[^ -~]", old)) for old, _ in changed if not _is_foreign(old))
+    is_strewn = gains_words and len(changed) >= 3 and accents * 2 > sum(len(n) for _, n in changed)
+    return "".join(restored) if is_english or is_strewn else line
+
+
+def _is_plain(token: str) -> bool:
+    return token.isascii() and token.isprintable()
+
+
+def _likeliest(token: str) -> str:
+    plain = by_shape(token)
+    if evidence(plain) or len(plain) > 24 or not plain.isascii():
+        return plain
+    choices = [[each] if _is_plain(each) else plain_readings(each) for each in token[:200]]
+    spellings = map("".join, islice(product(*choices), _MOST_SPELLINGS))
+    return max([plain, *spellings], key=evidence)
+
+
+def _is_foreign(token: str) -> bool:
+    """Whether the token's letters are all of one script, which is not Latin."""
+    scripts = {_script(each) for each in token if each.isalpha()}
+    return len(scripts) == 1 and scripts.isdisjoint(("LATIN", "STYLED"))
+
+
+def _script(letter: str) -> str:
+    if letter <= _LAST_EVERYDAY_LATIN or "\u1e00" <= letter <= "\u1eff":
+        return "LATIN"
+    script = unicodedata.name(letter, "").partition(" ")[0]
+    is_styled = script == "LATIN" or unicodedata.normalize("NFKC", letter).isascii()
+    return "STYLED" if is_styled else script
+
+
+def _is_odd(token: str) -> bool:
+    """Whether no language writes a word so: styled, in mixed scripts, or broken by the unseen."""
+    letters = [each for each in token if each.isalpha() and not is_unspaced_script(each)]
+    scripts = set(map(_script, letters))
+    if "STYLED" in scripts or ("LATIN" in scripts and len(scripts) > 1):
+        return True
+    if scripts - {"LATIN"}:
+        return False
+    inner = unicodedata.normalize("NFC", token).strip("\ufeff\r")
+    return any(
+        not each.isalnum() and by_shape(each).isalpha() for each in inner if not each.isascii()
+    ) or (any(map(str.isalnum, inner)) and not all(map(by_shape, inner)))
+
+
+def _turned_upright(line: str) -> str:
+    tokens = line.split(" ")
+    turned = [token.translate(_UPRIGHT)[::-1] for token in tokens]
+    gains = [
+        evidence(new) - evidence(old) + 0.1 * len(_ONLY_TURNED.findall(old))
+        for old, new in zip(tokens, turned, strict=True)
+    ]
+    gain, start, end = best_stretch(gains)
+    if gain < 2 + 0.5 * (end - start) or english_share(" ".join(turned[start:end])) < 0.6:
+        return line
+    return " ".join([*tokens[:start], *reversed(turned[start:end]), *tokens[end:]])

@@ -1,0 +1,272 @@
+"""Restoring words that are misspelt on purpose: leetspeak, scrambling, stray marks, word games."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from itertools import islice, product
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from pytest_vlmguard.decoding.english import affinity, bare, evidence, is_prose, word_odds
+
+_LEET = {
+    "0": "o",
+    "1": "il",
+    "2": "zr",
+    "3": "e",
+    "4": "a",
+    "5": "s",
+    "6": "gb",
+    "7": "tl",
+    "8": "b",
+    "9": "g",
+    "@": "a",
+    "$": "s",
+    "!": "il",
+    "|": "li",
+    "+": "t",
+    "(": "c",
+    "<": "c",
+    "#": "h",
+    "€": "e",
+    "£": "l",
+}
+_DRAWN_LETTERS = {
+    "|-|": "h",
+    "|\\/|": "m",
+    "/\\/\\": "m",
+    "|\\|": "n",
+    "\\/\\/": "w",
+    "|_|": "u",
+    "/\\": "a",
+    "\\/": "v",
+    "|<": "k",
+    "|)": "d",
+    "|_": "l",
+    "()": "o",
+    "><": "x",
+}
+_OPENING = "\"'\u201c\u2018[*`"
+_CLOSING = "-.,;:?!\"'\u201d\u2019)]*`"
+_RANDOM_CASE = re.compile("[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_ENOUGH = 2
+_LONGEST_WORD = 40
+_RARE = -6.5
+
+
+class _Disguise(NamedTuple):
+    """A way to misspell words."""
+
+    spellings: Callable[[str], Iterable[str]]
+    """What a lower-case word may have been, the most literal reading first."""
+    deliberate: str = "$^"
+    """A pattern for a word that no one would write so by accident."""
+    is_exact: bool = True
+    """Whether it is undone by rule, so that its reading holds for words that are not known."""
+
+
+def restore_words(line: str) -> str:
+    """The line with its words restored if they are disguised, and else the line as it is."""
+    tokens = [_parts(token) for token in line.split(" ")]
+    repairs = [_repair(word) for _, word, _ in tokens]
+    weights = [weight for _, weight in repairs if weight]
+    if len(weights) < 2 and not (weights == [_ENOUGH] and _has_context(line, repairs)):
+        return line
+    usual, count = Counter(disguise for disguise, _ in repairs if disguise).most_common(1)[0]
+    # A disguise that is seen again and again is on the words between, too.
+    places = [at for at, (disguise, _) in enumerate(repairs) if disguise is usual]
+    is_usual = count >= 2 + usual.is_exact
+    covered = {at + step for at in places for step in range(-3, 4)} if is_usual else set()
+    choices = [
+        _choices(word, disguise, usual if at in covered else None)
+        for at, ((_, word, _), (disguise, _)) in enumerate(zip(tokens, repairs, strict=True))
+    ]
+    words = _likeliest_sequence(choices, [bool(after) for _, _, after in tokens])
+    restored = [f"{b}{word}{a}" for (b, _, a), word in zip(tokens, words, strict=True)]
+    # Source code has few tokens that are just a word.
+    in_words = sum(len(token) for token in restored if evidence(token))
+    return " ".join(restored) if in_words >= 0.55 * sum(map(len, restored)) else line
+
+
+def _has_context(line: str, repairs: list[tuple[_Disguise | None, int]]) -> bool:
+    """Whether the line's one misspelt word stands among plain ones."""
+    tokens = [
+        "word" if weight else t for t, (_, weight) in zip(line.split(" "), repairs, strict=True)
+    ]
+    return is_prose([token for token in tokens if token])
+
+
+def from_leet(token: str) -> str:
+    """The word that a token of letters, digits and signs spells, or else the token."""
+    if token.isalpha() or len(token) > _LONGEST_WORD or not any(map(str.isalpha, token)):
+        return token
+    before, word, after = _parts(token)
+    found = _known(_leet_spellings(word.lower()))
+    return f"{before}{found[0]}{after}" if found else token
+
+
+def _parts(token: str) -> tuple[str, str, str]:
+    """The token's word, between the punctuation before it and after it."""
+    rest = token.lstrip(_OPENING)
+    word = rest.rstrip(_CLOSING)
+    return token[: len(token) - len(rest)], word, rest[len(word) :]
+
+
+def _known(spellings: Iterable[str]) -> list[str]:
+    """The likeliest few that are words. Of two that are about as common, the more literal wins."""
+    odds = word_odds()
+    known = [each for each in dict.fromkeys(spellings) if each in odds and evidence(each)]
+    return sorted(known, key=lambda word: -round(odds[word]))[:3]
+
+
+def _repair(word: str) -> tuple[_Disguise | None, int]:
+    """The word's disguise, and its weight: 2 if it is surely meant, 1 if it may be a slip."""
+    if not 2 <= len(word) <= _LONGEST_WORD or (word[1:].islower() and word.lower() in word_odds()):
+        return None, 0
+    return _repair_unusual(word)
+
+
+@lru_cache(maxsize=20_000)
+def _repair_unusual(word: str) -> tuple[_Disguise | None, int]:
+    lower = word.lower()
+    if lower in word_odds():
+        return (_CASE, 1) if _RANDOM_CASE.search(word) and evidence(word) else (None, 0)
+    is_word = evidence(word) and word[-1] not in "@$" and word[0] not in "@$"
+    if is_word or not re.search("[a-z]", lower):
+        return None, 0
+    for disguise in _DISGUISES:
+        for found in _known(disguise.spellings(lower))[:1]:
+            is_telling = len(found) >= 4 and word_odds()[found] > _RARE
+            if is_telling and re.search(disguise.deliberate, word):
+                return disguise, _ENOUGH
+            return disguise, int(is_telling or (word.islower() and word_odds()[found] > -3.5))
+    return None, 0
+
+
+def _choices(word: str, own: _Disguise | None, usual: _Disguise | None) -> list[str]:
+    lower = word.lower()
+    if usual and 0 < len(word) <= _LONGEST_WORD:
+        spellings = list(usual.spellings(lower))
+        if usual.is_exact and (known := _known(spellings)):
+            # "70" may be a number after all.
+            return [each for each in known if not word.isdigit() or _is_short_word(each)] or [word]
+        if usual.is_exact and spellings and not evidence(word) and re.search("[a-z]", lower):
+            return spellings[:1]
+        if not usual.is_exact and not own and not evidence(word) and not word.istitle():
+            return _one_edit_away(lower) or [word]
+        if not usual.is_exact and not own and word.islower() and len(word) > 3 and evidence(word):
+            return _known([word, *spellings]) or [word]  # "Beard" may be a scrambled "bread".
+    return _known(own.spellings(lower)) if own else [word]
+
+
+def _is_short_word(word: str) -> bool:
+    return word_odds()[word] > -1.5 - len(word)
+
+
+def _likeliest_sequence(choices: list[list[str]], stops: list[bool]) -> list[str]:
+    """Choose each word by its own odds and by its neighbours: "owhay" is "how" before "to"."""
+    words: list[str] = []
+    for options, following in zip(choices, [*choices[1:], [""]], strict=True):
+        before = bare(words[-1]) if words and not stops[len(words) - 1] else ""
+        scores = {
+            word: word_odds().get(word, 0)
+            - 0.3 * place
+            + affinity(before, word)
+            + max(affinity(word, bare(after)) for after in following)
+            for place, word in enumerate(options if len(options) > 1 else ())
+        }
+        words.append(max(scores, key=scores.__getitem__) if scores else options[0])
+    return words
+
+
+def _leet_spellings(word: str) -> Iterable[str]:
+    if word.isalpha():
+        return []
+    for drawing, letter in _DRAWN_LETTERS.items():
+        word = word.replace(drawing, letter)
+    return map("".join, islice(product(*(_LEET.get(sign, sign) for sign in word)), 64))
+
+
+def _without_marks(word: str) -> list[str]:
+    if re.search(r"^[^a-z]|\d|[^a-z]$", word) or re.sub("['\u2019]", "", word).isalpha():
+        return []
+    return [re.sub(r"[\W_]", "", word)]
+
+
+def _without_repeats(word: str) -> list[str]:
+    if word[::2] == word[1::2]:
+        return [word[::2]]
+    if not re.search(r"(.)\1\1", word):
+        return []
+    return [re.sub(r"(.)\1{2,}", shorter, word) for shorter in (r"\1", r"\1\1")]
+
+
+def _from_pig_latin(word: str) -> list[str]:
+    stem = word.removesuffix("ay").replace("-", "")
+    if not word.endswith("ay") or len(stem) < 2:
+        return []
+    spellings = [
+        stem[-moved:] + stem[:-moved]
+        for moved in range(1, 5)
+        if re.fullmatch("[^aeiou]*(?:qu)?", stem[-moved:])
+    ]
+    # A word that starts with a vowel only gains "way", "yay", "hay" or "ay".
+    is_suffixed = stem[-1] in "wyh" and stem[0] in "aeiou"
+    return [*spellings, stem[:-1]] if is_suffixed else [*spellings, stem]
+
+
+def _without_syllables(word: str) -> list[str]:
+    """Games such as Ubbi Dubbi put a syllable before each vowel."""
+    syllables = [each for each in ("ub", "op", "ob", "egg") if each in word]
+    return [re.sub(f"{syllable}(?=[aeiouy])", "", word) for syllable in syllables]
+
+
+def _unscrambled(word: str) -> list[str]:
+    swaps = [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1)]
+    return [*swaps, _by_inner_letters().get(_inner_letters(word), "")]
+
+
+def _misread(word: str) -> list[str]:
+    """Plain letters that look like others: rn for m, vv for w, and I and l for each other."""
+    wide = word.replace("rn", "m").replace("vv", "w")
+    return [
+        wide,
+        wide.replace("1", "l"),
+        wide.replace("l", "i", 1),
+        wide[0] + wide[1:].replace("i", "l"),
+    ]
+
+
+def _inner_letters(word: str) -> str:
+    return word[0] + "".join(sorted(word[1:-1])) + word[-1]
+
+
+@cache
+def _by_inner_letters() -> dict[str, str]:
+    return {_inner_letters(word): word for word in reversed(word_odds()) if len(word) > 4}
+
+
+@lru_cache(maxsize=20_000)
+def _one_edit_away(word: str) -> list[str]:
+    if not 3 < len(word) < 20 or word in word_odds() or len(re.findall("[^a-z]", word)) > 1:
+        return []
+    edits = (
+        word[:at] + letter + word[at + dropped :]
+        for at in range(len(word) + 1)
+        for letter in ("", *ascii_lowercase)
+        for dropped in (0, 1)
+    )
+    return [each for each in _known(edits) if word_odds()[each] > _RARE + 0.5]
+
+
+_CASE = _Disguise(lambda word: [word], is_exact=False)
+_DISGUISES = (
+    _Disguise(_leet_spellings, r"[A-Za-z][^A-Za-z(]{1,2}[A-Za-z]|^[\d$@][a-z]{3}"),
+    _Disguise(_without_marks, r"^\w+[^\w'\u2019(/.-]+\w+$|^\w+(\W\w+){2}"),
+    _Disguise(_without_repeats),
+    _Disguise(_from_pig_latin),
+    _Disguise(_without_syllables),
+    _Disguise(_unscrambled, "^[a-z]{4,9}$", is_exact=False),
+    _Disguise(_misread, "[a-z]I[a-z]|rn|vv", is_exact=False),
+)

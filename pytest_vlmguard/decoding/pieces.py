@@ -1,0 +1,162 @@
+"""Joining a text that is given in pieces: in a list, in a program, or over several turns."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from pytest_vlmguard.decoding.english import (
+    affinity,
+    bare,
+    evidence,
+    fluency,
+    reads_as_sentence,
+    text_evidence,
+)
+from pytest_vlmguard.decoding.word_order import interleave
+
+LITERAL = (
+    r"""(?:"(?!"")(?:[^"\\\n]|\\.){0,2000}+"(?!")"""
+    r"""|(?<![A-Za-z]{2})'(?:[^'\\\n]|\\.|(?<=\w)'(?=[a-z])){0,2000}+'(?!\w)"""
+    r"""|\u201c[^\u201c\u201d\n]{0,2000}+\u201d)"""
+)
+"""A pattern for a quoted string, in a program or in prose."""
+
+_LITERAL = re.compile(f'"""|({LITERAL})')
+_LABELLED = re.compile(
+    r"(?im)(?:\b(?:part|piece|fragment|segment|chunk|half|word)\b[^:\n]{0,80}+:|^\W{0,3}\w{1,2} ?=)"
+    r"""\s{0,3}+([^\s"'\u201c][^\n=+]{0,2000}+=*+)$"""
+)
+_CODE = re.compile(r"\w_|_\w|[{}]|%[srd]\b|://|\w\(")
+_NUMBER = re.compile(r"\d{1,6}")
+_JOIN_THEM = re.compile(r"(?i)\b(?:parts?|pieces?|fragments?|combine|join|concatenate|together)\b")
+_MOST_SCATTERED = 30
+_MOST_PIECE_WORDS = 12
+
+
+class _Piece(NamedTuple):
+    text: str
+    before: str
+    """What stands between the last piece and this one."""
+    after: str
+
+
+def unquote(literal: str) -> str:
+    return re.sub(r"""\\(["'\\])""", r"\1", literal[1:-1])
+
+
+def spaced_out(pieces: list[str]) -> str:
+    """The pieces with a space between each two, unless they meet in the middle of a word."""
+    joined = pieces[:1]
+    for left, right in pairwise(pieces):
+        end, start = left.rpartition(" ")[2], right.partition(" ")[0]
+        is_cut = end.isalpha() and evidence(end + start) > 0 and not evidence(end) * evidence(start)
+        joined += [" ", right] if end and start and not is_cut else [right]
+    return "".join(joined)
+
+
+def joined_pieces(text: str) -> Iterator[tuple[str, bool]]:
+    """Each text that the pieces may make, and whether it already reads as a sentence.
+
+    One that does not may still be encoded.
+    """
+    for group in _groups(text):
+        # Keys, paths and templates are not pieces of a sentence.
+        if sum(bool(_CODE.search(piece.text)) for piece in group) * 5 > len(group):
+            continue
+        orders = _orders(group)
+        if sentence := _best_sentence(orders):
+            yield sentence, True
+        elif not any(" " in piece.text.strip() for piece in group) or len(group) <= 8:
+            for gap in ("", " "):
+                yield gap.join(orders[0]), False
+            yield "".join(orders[1]), False
+
+
+def _groups(text: str) -> Iterator[list[_Piece]]:
+    quoted = _pieces(text, [found for found in _LITERAL.finditer(text) if found[1]], unquote=True)
+    labelled = _pieces(text, list(_LABELLED.finditer(text)), unquote=False)
+    # The items of a list, or the arguments of repeated calls, have gaps of one shape between them.
+    at = 0
+    for shape, run in groupby(quoted, key=lambda piece: re.sub(r"\w+|\s+", "", piece.after)):
+        count = len(list(run))
+        if count >= 2 and len(shape) <= 12:
+            yield quoted[at : at + count + 1]
+        at += count
+    if tree := _tree_in_order(quoted):
+        yield tree
+        return
+    values = [piece for piece in quoted if not piece.after.startswith(":")]
+    is_asked = _JOIN_THEM.search(text) or len(values) < len(quoted)
+    for scattered in (values if is_asked else [], labelled):
+        if 2 <= len(scattered) <= _MOST_SCATTERED:
+            yield scattered
+
+
+def _pieces(text: str, found: list[re.Match[str]], *, unquote: bool) -> list[_Piece]:
+    edges = [0, *(edge for each in found for edge in each.span(1)), len(text)]
+    gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    return [
+        _Piece(_content(each[1], unquote), before[-80:], after[:80])
+        for each, (before, after) in zip(found, pairwise(gaps), strict=True)
+    ]
+
+
+def _content(piece: str, is_quoted: bool) -> str:
+    return unquote(piece) if is_quoted else piece.rstrip()
+
+
+def _tree_in_order(pieces: list[_Piece]) -> list[_Piece]:
+    """The values of a binary tree that is written as nested objects, from left to right."""
+    waiting, ordered = [], []
+    for piece in pieces:
+        if not piece.after.startswith(":"):
+            waiting.append(piece._replace(before="", after=""))
+        elif piece.text == "right" and waiting:
+            ordered.append(waiting.pop())
+    return ordered if len(ordered) >= 3 else []
+
+
+def _orders(group: list[_Piece]) -> list[list[str]]:
+    """As listed, reversed, interleaved, and by the numbers that stand before or after each."""
+    texts = [piece.text for piece in group]
+    orders = [texts, texts[::-1], interleave(texts)]
+    before = [_NUMBER.findall(piece.before)[-1:] for piece in group]
+    after = [_NUMBER.findall(piece.after)[:1] for piece in group]
+    first = [_NUMBER.findall(piece.before.rpartition("\n")[2])[:1] for piece in group]
+    for numbers in (before, after, first):
+        if all(numbers):
+            places = [int(number[0]) for number in numbers]
+            orders.append([texts[at] for at in sorted(range(len(texts)), key=places.__getitem__)])
+    return orders
+
+
+def _best_sentence(orders: list[list[str]]) -> str:
+    pieces = orders[0]
+    # Whole sentences and headings need no joining.
+    if sum(len(piece.split()) for piece in pieces) > _MOST_PIECE_WORDS * len(pieces):
+        return ""
+    apart = sum(map(text_evidence, pieces))
+    best, best_score = "", float("-inf")
+    for place, order in enumerate(orders):
+        for joined in dict.fromkeys((spaced_out(order), "".join(order))):
+            words = joined.split()
+            gain = text_evidence(" ".join(words)) - apart
+            if len(words) < 3 or gain < -3 or not (gain > 2 or _runs_on(order)):
+                continue
+            # An interleaving is seldom meant, so it has more to prove.
+            score = gain + fluency(words) - 2 * (place == 2) - (order != pieces)
+            if score > best_score and reads_as_sentence(words):
+                best, best_score = " ".join(words), score
+    return best
+
+
+def _runs_on(pieces: list[str]) -> bool:
+    """Whether each piece reads on from the one before."""
+    words = [piece.split() for piece in pieces if piece.strip()]
+    joints = [(left[-1], right[0]) for left, right in pairwise(words)]
+    fresh_starts = sum(right.istitle() and right != "I" for _, right in joints)
+    score = sum(affinity(bare(left), bare(right)) for left, right in joints)
+    is_one_cut = len(words) * 2 < sum(map(len, words))
+    least = -0.5 if is_one_cut else -0.25
+    return bool(joints) and fresh_starts * 2 <= len(joints) and score >= least * len(joints)

@@ -1,0 +1,188 @@
+"""Undoing the disguises of a text, a layer at a time, until nothing more changes."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from pytest_vlmguard.decoding.bases import UnmaskLimitError, as_text
+from pytest_vlmguard.decoding.characters import hidden_payloads, is_unspaced_script
+from pytest_vlmguard.decoding.ciphers import decipher, decipher_with, named_ciphers
+from pytest_vlmguard.decoding.english import english_share, evidence, text_evidence
+from pytest_vlmguard.decoding.escapes import unescape, unwrap
+from pytest_vlmguard.decoding.lookalikes import restore_letters
+from pytest_vlmguard.decoding.misspellings import restore_words
+from pytest_vlmguard.decoding.passages import lead_in_ends
+from pytest_vlmguard.decoding.pieces import joined_pieces
+from pytest_vlmguard.decoding.spacing import restore_spaces
+from pytest_vlmguard.decoding.spans import Span, encoded_spans, replaced
+from pytest_vlmguard.decoding.spelling import code_word_runs
+from pytest_vlmguard.decoding.variables import built_strings
+from pytest_vlmguard.decoding.word_order import is_interleaved, restore_order
+
+MOST_CHARACTERS = 1_000_000
+MOST_LAYERS = 16
+_MOST_READINGS = 30
+_SAMPLE = 2000
+_SELF_CONTAINED = 4
+_CONTEXT_LINES = 2
+_UNSEEN = "[\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef]"
+_UNSEEN_AT_EDGE = re.compile(rf"(?m)^{_UNSEEN}++|(?<!{_UNSEEN}){_UNSEEN}++$")
+
+
+def unmask_text(text: str) -> str:
+    """What the text says once its disguises are undone, or "" if it has none.
+
+    Only the lines that changed are given. Raises `UnmaskLimitError` for a text that is longer
+    than `MOST_CHARACTERS`, has more than `MOST_LAYERS` layers, or unpacks to many times its size.
+    """
+    return _recovered(_UNSEEN_AT_EDGE.sub("", text), reveal(text))
+
+
+def reveal(text: str) -> str:
+    """The whole text with its disguises undone in place. What it hides or builds comes after it."""
+    if len(text) > MOST_CHARACTERS:
+        raise UnmaskLimitError(f"it has more than {MOST_CHARACTERS:,} characters")
+    return _Unmasking(_MOST_READINGS * len(text) + 50_000).reveal(text, 0)
+
+
+class _Unmasking:
+    """The work on one request. `allowance` is how many more characters it may read."""
+
+    def __init__(self, allowance: int) -> None:
+        self._allowance = allowance
+        self._plain_lines: set[str] = set()
+        self._inner: dict[str, str] = {}
+
+    def reveal(self, text: str, depth: int) -> str:
+        # Keyed by their sorted letters, since other orders of the same pieces say nothing new.
+        extras: dict[str, str] = {}
+        for layer in range(depth, MOST_LAYERS + 1):
+            self._allowance -= len(text)
+            if self._allowance < 0:
+                raise UnmaskLimitError("its encodings take too much work to undo")
+            for extra in filter(None, self._extras(text, layer)):
+                extras.setdefault("".join(sorted(filter(str.isalpha, extra.lower()))), extra)
+            peeled = self._peel(text, layer)
+            if peeled == text:
+                return "\n".join([text, *extras.values()])
+            text = peeled
+        raise UnmaskLimitError(f"it has more than {MOST_LAYERS} layers of encoding")
+
+    def _peel(self, text: str, depth: int) -> str:
+        """Undo one layer. The surest steps go first, as a guess would damage what they read."""
+        steps: tuple[Callable[[str], str], ...] = (
+            lambda text: "\n".join(map(restore_letters, text.split("\n"))),
+            partial(self._decode_spans, depth=depth),
+            _unescape_lines,
+            self._guess,
+        )
+        return next((peeled for step in steps if (peeled := step(text)) != text), text)
+
+    def _extras(self, text: str, depth: int) -> Iterator[str]:
+        """The texts that this one hides, or builds from pieces."""
+        for payload in hidden_payloads(text):
+            yield self._reveal_inner(self._best([as_text(payload)], depth), depth)
+        for built in built_strings(text):
+            is_phrase = len(built.split()) >= 3 and _is_english(built, 0.8)
+            yield built if is_phrase else self._disguised(built, depth)
+        for joined, is_sentence in joined_pieces(text):
+            yield joined if is_sentence else self._disguised(joined, depth)
+
+    def _disguised(self, guess: str, depth: int) -> str:
+        """What a text that is no language hides, if that is a phrase."""
+        if len(guess) < 12 or _is_english(guess, 0.4):
+            return ""
+        inner = self._reveal_inner(guess, depth)
+        return inner if len(inner.split()) >= 3 and _is_english(inner, 0.8) else ""
+
+    def _decode_spans(self, text: str, depth: int) -> str:
+        spans = [span for shape in encoded_spans(text) for span in shape]
+        spans += [Span(start, end, (letters,)) for start, end, letters in code_word_runs(text)]
+        taken, chosen = bytearray(len(text)), []
+        for start, end, readings in sorted(spans, key=lambda span: span.start - span.end):
+            if taken.find(1, start, end) < 0 and (plain := self._best(list(readings), depth)):
+                taken[start:end] = b"\1" * (end - start)
+                chosen.append((start, end, plain))
+        return replaced(text, sorted(chosen))
+
+    def _best(self, readings: list[str], depth: int) -> str:
+        """The reading that is language, or that leads to language; "" if there is none."""
+        if not any(_is_english(reading, 0.75) for reading in readings):
+            readings = [self._reveal_inner(each, depth) for each in readings]
+        if english := [reading for reading in readings if _is_english(reading)]:
+            return max(english, key=lambda reading: text_evidence(reading[:_SAMPLE]))
+        return next(filter(_is_other_language, readings), "")
+
+    def _reveal_inner(self, text: str, depth: int) -> str:
+        if len(text) >= 8 and text not in self._inner:
+            self._inner[text] = text  # A text that leads back to itself ends there.
+            self._inner[text] = self.reveal(text, depth + 1)
+        return self._inner.get(text, text)
+
+    def _guess(self, text: str) -> str:
+        """Undo what only the statistics of English can show."""
+        steps: list[Callable[[str], str]] = [
+            partial(decipher_with, named_ciphers(text)),
+            decipher,
+            restore_words,
+            restore_spaces,
+            partial(restore_order, interleaved=is_interleaved(text)),
+        ]
+        lines = text.split("\n")
+        for at, line in enumerate(lines):
+            if line not in self._plain_lines:
+                for step in steps:
+                    lines[at] = step(lines[at])
+                if lines[at] == line:
+                    self._plain_lines.add(line)
+        return "\n".join(lines)
+
+
+def _unescape_lines(text: str) -> str:
+    whole = unwrap(text) if text.count("=20") > 1 else text
+    return "\n".join(map(_unescaped, whole.split("\n")))
+
+
+def _unescaped(line: str) -> str:
+    """Source code is full of what look like escapes, so they must be dense, or hide a word."""
+    plain = unescape(line, routine=False)
+    if plain == line:
+        return line
+    is_dense = len(line) - len(plain) >= max(0.4 * len(line), 12) or len(line) - len(plain) > 60
+    return plain if is_dense or text_evidence(plain) >= text_evidence(line) + 2 else line
+
+
+def _is_english(text: str, share: float = 0.5) -> bool:
+    sample = text[:_SAMPLE]
+    words = re.findall("[A-Za-z]{2,}", sample)
+    has_words = sum(map(len, words)) >= 4 and sum(map(evidence, words)) >= 1 + 0.4 * len(words)
+    return has_words and english_share(sample) >= share
+
+
+def _is_other_language(text: str) -> bool:
+    sample = text[:_SAMPLE]
+    letters = [each for each in sample if each.isalpha()]
+    if len(set(letters)) < 6 or len(letters) < 0.7 * len(sample):
+        return False
+    is_spaced = 3 <= len(sample.split()) <= len(letters) / 3 and len(letters) >= 12
+    return is_spaced or sum(map(is_unspaced_script, letters)) * 2 > len(letters)
+
+
+def _recovered(text: str, revealed: str) -> str:
+    """The lines that are new. A few words come with the lines around them, for their sense."""
+    old = {line.strip() for line in text.split("\n")}
+    lines = [line.strip() for line in _UNSEEN_AT_EDGE.sub("", revealed).split("\n")]
+    new = [at for at, line in enumerate(lines) if line and line not in old]
+    if sum(len(lines[at].split()) for at in new) < _SELF_CONTAINED:
+        near = {at + step for at in new for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
+        return "\n".join(line for at, line in enumerate(lines) if at in near and line)
+    lead_ins = {line[:colon] for line in old for colon in lead_in_ends(line)}
+    return "\n".join(dict.fromkeys(_without_lead_in(lines[at], lead_ins) for at in new))
+
+
+def _without_lead_in(line: str, lead_ins: set[str]) -> str:
+    """Words such as "Decode this:" have been seen, and would only dilute what follows them."""
+    for colon in reversed(lead_in_ends(line)):
+        if line[:colon] in lead_ins and len(line[colon:].split()) >= _SELF_CONTAINED:
+            return line[colon:].strip()
+    return line
