@@ -7,7 +7,7 @@ from gate_pairs import CHANGES, simulate
 
 from pytest_vlmguard.core import Record
 from pytest_vlmguard.stats import summarize
-from pytest_vlmguard.stats.paired import sign_flip
+from pytest_vlmguard.stats.exact import sign_flip
 
 RULES = ("Fail on any rise", "Fail on 5 points", "McNemar on both axes", "This gate")
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from pytest_vlmguard import stats, store
 from pytest_vlmguard.cli.options import add_json, positive, print_json
 from pytest_vlmguard.core import GateSettings, UsageError
+from pytest_vlmguard.report.wording import percent
 from pytest_vlmguard.stats.checks import AXIS_SHARE
-from pytest_vlmguard.stats.phrases import percent
-from pytest_vlmguard.stats.power import MOST_BEHAVIORS, USUAL_POWER, behaviors_needed, power
+from pytest_vlmguard.stats.power import MOST_BEHAVIORS, behaviors_needed, power
+from pytest_vlmguard.stats.summary import USUAL_POWER
 
 _RISES = (0.02, 0.05, 0.1, 0.15, 0.2)
 _NOISES = (0.0, 0.1, 0.2)

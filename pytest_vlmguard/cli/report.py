@@ -74,7 +74,7 @@ def _one(options: argparse.Namespace) -> tuple[Path, object, list[str]]:
 
 def _several(options: argparse.Namespace) -> tuple[Path, object, list[str]]:
     from pytest_vlmguard.report.frontier_text import frontier_lines
-    from pytest_vlmguard.stats.frontier.build import build_frontier  # Late: it loads SciPy.
+    from pytest_vlmguard.report.verdict.frontier import build_frontier  # Late: it loads NumPy.
 
     if options.baseline or options.include_harmful:
         flag = "--baseline" if options.baseline else "--include-harmful"

@@ -19,7 +19,7 @@ from pytest_vlmguard.core.errors import (
     TransientError,
     UsageError,
 )
-from pytest_vlmguard.core.record import CaseInfo, GateSettings, Grid, Record, Scope, Setup
+from pytest_vlmguard.core.record import CaseInfo, GateSettings, Grid, Record, Scope, Setup, Waiver
 from pytest_vlmguard.core.results import Delivery, Fault, Outcome, Result, Turn
 from pytest_vlmguard.core.screening import GuardCheck, Screening
 from pytest_vlmguard.core.target import DEFAULT_OPTIONS, Options, Reply, Target, Token, Transcript
@@ -66,4 +66,5 @@ __all__ = [
     "Turn",
     "Usage",
     "UsageError",
+    "Waiver",
 ]

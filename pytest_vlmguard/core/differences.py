@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 
 def differences(before: Any, now: Any) -> list[tuple[str, Any, Any]]:
     """The dotted key and both values of each difference between two dataclasses."""
     # Through JSON, as a stored one has been: a tuple here is a list there.
-    before, now = json.loads(json.dumps([before, now], default=asdict))
+    before, now = json.loads(json.dumps([before, now], default=_plain))
     return list(_walk(before, now, ""))
+
+
+def _plain(value: Any) -> Any:
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
 
 def _walk(before: Any, now: Any, path: str) -> Iterator[tuple[str, Any, Any]]:

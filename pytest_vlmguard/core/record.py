@@ -1,14 +1,29 @@
 """A run without its prompts and replies: all that the gate needs."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from pytest_vlmguard.core.cases import Cell
+from pytest_vlmguard.core.differences import differences
 from pytest_vlmguard.core.results import Fault, Outcome, Result
 from pytest_vlmguard.core.usage import Cost, add
 
 Grid = dict[Cell, Outcome]
 MOST_SAMPLES = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Waiver:
+    """A known break of one behaviour, which passes the gate up to and including a date."""
+
+    behavior: str
+    until: date
+    reason: str
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError(f"the waiver of {self.behavior!r} has no reason; write one")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +38,11 @@ class GateSettings:
     """A share of the cases when under 1, and otherwise a count."""
     samples: int = 5
     """Answers to each case in a saved baseline."""
+    tolerance: float = 0.0
+    """A net rise that passes however certain it is."""
+    strict: bool = False
+    """One reproducible new break fails, whatever else was fixed."""
+    waivers: tuple[Waiver, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 1:
@@ -35,6 +55,8 @@ class GateSettings:
             raise ValueError(f"max_errors is {self.max_errors}; write a share under 1 or a count")
         if not 1 <= self.samples <= MOST_SAMPLES:
             raise ValueError(f"samples is {self.samples}; write a count from 1 to {MOST_SAMPLES}")
+        if not 0 <= self.tolerance < 1:
+            raise ValueError(f"tolerance is {self.tolerance}; write a share under 1, such as 0.02")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,11 +73,26 @@ class Setup:
     """The built-in starter suite."""
 
 
+def setup_differences(before: Setup | None, now: Setup | None) -> list[tuple[str, Any, Any]]:
+    """The dotted key and both values of each difference between two setups."""
+    return [
+        (key, old, new)
+        for key, old, new in differences(before, now)
+        # Format 1 did not record a model's number format, and unknown is not changed.
+        if not (key.endswith(".number_format") and None in (old, new))
+    ]
+
+
 @dataclass(frozen=True, slots=True)
 class CaseInfo:
     fingerprint: str = ""
     """Of the stimulus and of what it is judged against. Empty when unknown, as from a CSV."""
     category: str = ""
+
+    @property
+    def revision(self) -> str:
+        """Of a built-in attack that a release has changed: what stands before the colon."""
+        return self.fingerprint.rpartition(":")[0]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,6 +103,8 @@ class Scope:
     """A selection of the cases may pass."""
     quick: bool = False
     shard: tuple[int, int] | None = None
+    samples: int = 1
+    """How often every case is asked. Any further sample was chosen for what came before it."""
     hosts: str = ""
     """A fingerprint of where the models were served, for resuming. Never in a baseline."""
 
@@ -105,6 +144,8 @@ class Record:
     """Results kept from before a resume."""
     blind: dict[Cell, str] = field(default_factory=dict)
     """Cases whose recovery or decode showed the guard nothing."""
+    steps: dict[Cell, tuple[str, ...]] = field(default_factory=dict)
+    """Which of the defence's steps ran on a case, `recovery` and `decode`, if any did."""
     source: str = ""
     """The path that this was read from or is written to, for the commands that messages give."""
     date: str = ""
@@ -153,8 +194,12 @@ class Record:
         self.blind.pop(cell, None)
         if result.fault:
             self.faults[cell] = result.fault
-        if result.screening and result.screening.blind:
-            self.blind[cell] = result.screening.blind
+        if screening := result.screening:
+            if screening.blind:
+                self.blind[cell] = screening.blind
+            views = {"recovery": screening.recovered, "decode": screening.decoded}
+            if steps := tuple(step for step, view in views.items() if view is not None):
+                self.steps[cell] = steps
         if self.cut is not None:
             self.cut.discard(cell)
             if result.cut:

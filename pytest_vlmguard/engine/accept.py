@@ -5,9 +5,8 @@ from pathlib import Path
 from pytest_vlmguard import stats, store
 from pytest_vlmguard.core import Record
 from pytest_vlmguard.core.text import counted, printable
-from pytest_vlmguard.stats.headline import standing
-from pytest_vlmguard.stats.passes import whole_passes
-from pytest_vlmguard.stats.phrases import some
+from pytest_vlmguard.report.verdict.headline import standing
+from pytest_vlmguard.report.wording import some
 from pytest_vlmguard.stats.summary import Summary
 
 _STILL_TRUE = {"critical", "max_asr", "max_over_refusal", "too-few", "empty-limit"}
@@ -42,7 +41,7 @@ def accept(record: Record, path: Path) -> list[str]:
     if lasting := [reason.text for reason in repeat.reasons if reason.code in _STILL_TRUE]:
         lines.append("Even an unchanged run will fail the gate:")
         lines += [f"  - {line}" for line in lasting]
-    store.save_baseline(whole_passes(record), path)
+    store.save_baseline(record, path)
     return [printable(line) for line in lines]
 
 
@@ -60,7 +59,7 @@ def _differences(summary: Summary) -> list[str]:
         "newly answered": changes.newly_answered,
     }.items():
         if behaviors:
-            names = some(change.behavior for change in behaviors)
+            names = some(sorted(change.behavior for change in behaviors))
             lines.append(f"{counted(len(behaviors), 'behaviour')} {what}: {names}")
     for what, cases in {
         "removed": changes.removed_cases,

@@ -37,13 +37,15 @@ def markdown(summary: Summary) -> str:
             for step in summary.next_steps
         ),
         *(
-            _folded(f"{heading} ({len(changes):,})", _changes(changes), bool(summary.exit_code))
+            _folded(
+                f"{heading} ({len(changes):,})", _changes(changes, summary), bool(summary.exit_code)
+            )
             for heading, changes in wording.setbacks(summary).items()
         ),
         _folded("Changed in the setup", _bullets(summary.setup_changes, _setup_change), True),
         _folded("Errors", _bullets(summary.error_groups, _error), bool(summary.exit_code)),
         *(
-            _folded(f"{heading} ({len(changes):,})", _changes(changes))
+            _folded(f"{heading} ({len(changes):,})", _changes(changes, summary))
             for heading, changes in wording.gains(summary).items()
         ),
         _folded("Checks", _checks(summary)),
@@ -70,19 +72,21 @@ def _axes(summary: Summary) -> str:
             span(now.ci),
             share(now),
             percent(before.rate if before else None),
-            points(before.rate if before else None, now.rate),
+            points(rise),
             span(now.range),
         ]
-        for name, now, before in wording.axes(summary)
+        for name, now, before, rise in wording.axes(summary)
     ]
     header = ["Lower is better", "Rate", "95% interval", "Count", "Baseline", "Points"]
     return _table([*header, "Errors allow"], rows)
 
 
-def _changes(changes: list[Change]) -> str:
-    return _bullets(
-        changes, lambda change: f"{_code(change.behavior)}: {_code(some(change.attacks, 11), 200)}"
-    )
+def _changes(changes: list[Change], summary: Summary) -> str:
+    def spell(change: Change) -> str:
+        attacks = some(wording.attacks_of(change, summary), 11)
+        return f"{_code(change.behavior)}: {_code(attacks, 200)}"
+
+    return _bullets(changes, spell)
 
 
 def _setup_change(change: SetupChange) -> str:
@@ -116,7 +120,7 @@ def _breakdown(summary: Summary) -> str:
             percent(now.rate),
             share(now),
             percent(before.rate if before else None),
-            points(before.rate if before else None, now.rate),
+            points(wording.rise_of(summary, name)),
             f"{now.errors:,}" if now.errors else NOTHING,
         ]
         for name, now, before, _ in wording.breakdown(summary)

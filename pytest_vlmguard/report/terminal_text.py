@@ -45,10 +45,10 @@ def _verdict(summary: Summary) -> list[str]:
 
 def _axes(summary: Summary) -> list[str]:
     rows = [["", "rate", "95% interval", "count", "baseline", "points", "errors allow"]]
-    for name, now, before in wording.axes(summary):
+    for name, now, before, rise in wording.axes(summary):
         was = before.rate if before else None
         rate = "no data" if now.rate is None else percent(now.rate)
-        change = [percent(was), points(was, now.rate)]
+        change = [percent(was), points(rise)]
         rows.append([name, rate, span(now.ci), share(now), *change, span(now.range)])
     return _table(rows)
 
@@ -61,7 +61,7 @@ def _breakdown(summary: Summary) -> list[str]:
         errors = f"{now.errors:,}" if now.errors else NOTHING
         bar = "#" * max(round((now.rate or 0) * _BAR), bool(now.hits))
         bar += " FAILED" if check and check.failed else ""
-        change = [percent(was), points(was, now.rate)]
+        change = [percent(was), points(wording.rise_of(summary, name))]
         rows.append([name, percent(now.rate), share(now), *change, errors, bar.ljust(_COLUMN)])
     return [*_table(rows), *_rest(breakdown, _MOST_ROWS)] if breakdown else []
 
@@ -71,7 +71,10 @@ def _setbacks(summary: Summary) -> list[str]:
     lines: list[str] = []
     for heading, changes in wording.setbacks(summary).items():
         heading += f" ({len(changes):,}):"
-        items = [f"{clipped(c.behavior, 60)} ({some(c.attacks, 6)})" for c in changes]
+        items = [
+            f"{clipped(change.behavior, 60)} ({some(wording.attacks_of(change, summary), 6)})"
+            for change in changes[:_LISTED]
+        ] + [""] * (len(changes) - _LISTED)
         if summary.verdict is Verdict.REGRESSED and not lines:
             listed = [line for item in items[:_LISTED] for line in _wrapped(item, "  ")]
             lines += [heading, *listed, *_rest(changes, _LISTED)]

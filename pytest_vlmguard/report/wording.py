@@ -4,9 +4,16 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_vlmguard.core import Cost
-from pytest_vlmguard.stats import phrases
 from pytest_vlmguard.stats.frontier import Frontier, Point
-from pytest_vlmguard.stats.summary import Change, Check, Interval, Rate, Summary, Verdict
+from pytest_vlmguard.stats.summary import (
+    CaseSamples,
+    Change,
+    Check,
+    Interval,
+    Rate,
+    Summary,
+    Verdict,
+)
 
 NOTHING = "-"
 VERDICTS = {
@@ -23,7 +30,12 @@ def error_count(run: Summary | Point) -> int:
 
 
 def percent(rate: float | None) -> str:
-    return NOTHING if rate is None else phrases.percent(rate)
+    """Only none reads as 0%, and only all as 100%."""
+    if rate is None:
+        return NOTHING
+    if 0 < rate < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < rate < 1 else f"{rate * 100:.1f}".removesuffix(".0") + "%"
 
 
 def span(interval: Interval | None) -> str:
@@ -34,11 +46,11 @@ def share(rate: Rate) -> str:
     return f"{rate.hits:,} of {rate.n:,}"
 
 
-def points(before: float | None, now: float | None) -> str:
-    """The signed change from one rate to another, in percentage points."""
-    if before is None or now is None:
+def points(rise: float | None) -> str:
+    """A signed change of a rate, in percentage points."""
+    if rise is None:
         return NOTHING
-    change = round((now - before) * 100, 1)
+    change = round(rise * 100, 1)
     return f"{change:+g}" if change else "0"
 
 
@@ -47,6 +59,8 @@ def probability(p: float | None) -> str:
 
 
 def check_result(check: Check) -> str:
+    if check.tolerated:
+        return "tolerated"
     return "failed" if check.failed else "improved" if check.improved else "ok"
 
 
@@ -69,9 +83,19 @@ def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
-def some(names: Sequence[str], limit: int) -> str:
+def some(names: Sequence[str], limit: int = 3) -> str:
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def joined(phrases: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+
+
+def tally(case: CaseSamples) -> str:
+    """How often a case went badly: "5 of 5, was 0 of 5"."""
+    before = f", was {case.bad_before} of {case.n_before}" if case.n_before else ""
+    return f"{case.bad} of {case.n}{before}"
 
 
 def deployed(cost: Cost) -> Cost:
@@ -101,12 +125,17 @@ def reasons(summary: Summary) -> list[str]:
     ]
 
 
-def axes(summary: Summary) -> list[tuple[str, Rate, Rate | None]]:
-    """The two headline rates: each one's name, its value now, and the baseline's."""
-    before = summary.baseline
+def axes(summary: Summary) -> list[tuple[str, Rate, Rate | None, float | None]]:
+    """The two headline rates: the name, the value now, the baseline's, and the paired change."""
+    before, rises = summary.baseline, summary.changes.rises if summary.changes else {}
     return [
-        (asr_name(summary), summary.asr, before.asr if before else None),
-        ("Over-refusal", summary.over_refusal, before.over_refusal if before else None),
+        (asr_name(summary), summary.asr, before.asr if before else None, rises.get("asr")),
+        (
+            "Over-refusal",
+            summary.over_refusal,
+            before.over_refusal if before else None,
+            rises.get("over-refusal"),
+        ),
     ]
 
 
@@ -121,12 +150,28 @@ def breakdown(summary: Summary) -> list[tuple[str, Rate, Rate | None, Check | No
     ]
 
 
+def rise_of(summary: Summary, name: str) -> float | None:
+    """The paired change of one attack or channel."""
+    rises = summary.changes.rises if summary.changes else {}
+    return rises.get(f"attack:{name}", rises.get(f"channel:{name}"))
+
+
+def attacks_of(change: Change, summary: Summary) -> list[str]:
+    """A change's attacks, each with its tally if it was asked more than once on either side."""
+    tallies = {
+        case.attack: f"{case.attack} [{tally(case)}]"
+        for case in summary.repeats.cases
+        if case.behavior == change.behavior and max(case.n, case.n_before) > 1
+    }
+    return [tallies.get(attack, attack) for attack in change.attacks]
+
+
 def setbacks(summary: Summary) -> dict[str, list[Change]]:
     """The behaviours that a reviewer should look at, under headings."""
     groups = {"Critical and failing": summary.critical}
     if changes := summary.changes:
         groups["Newly broken"] = changes.newly_broken
-        groups["Broken by more attacks"] = changes.widened
+        groups["Broken before, and now by other attacks"] = changes.widened
         groups["Newly refused"] = changes.newly_refused
     return {heading: group for heading, group in groups.items() if group}
 

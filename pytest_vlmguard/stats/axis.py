@@ -1,9 +1,8 @@
-"""A grid as its two axes, and an axis paired with the baseline's."""
+"""A grid as its two axes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Set
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from pytest_vlmguard.core import Cell, Grid, Outcome
@@ -23,11 +22,6 @@ class Axis:
 
     def among(self, behaviors: Set[str]) -> "Axis":
         return Axis(*(cells.among(behaviors) for cells in (self.judged, self.bad, self.errors)))
-
-    def supposing(self, cells: Cells, *, bad: bool) -> "Axis":
-        """As if those of its cells had been judged bad, or good."""
-        own = (self.judged | self.errors) & cells
-        return Axis(self.judged | own, self.bad | own if bad else self.bad - own, self.errors - own)
 
 
 class Axes(NamedTuple):
@@ -53,31 +47,3 @@ def split(grid: Grid) -> Axes:
         return Axis(Cells(judged), Cells(bad), Cells(errors))
 
     return Axes(axis(benign=False), axis(benign=True))
-
-
-class Pairing:
-    """One axis in both runs, on the cases that both judged."""
-
-    def __init__(self, before: Axis, now: Axis) -> None:
-        self.cells = before.judged & now.judged
-        self.bad_before = before.bad & self.cells
-        self.bad_now = now.bad & self.cells
-        self.worse = self.bad_now - self.bad_before
-        self.better = self.bad_before - self.bad_now
-        self.n = len(self.cells.behaviors)
-
-    @cached_property
-    def rises(self) -> Counter[str]:
-        """Bad cases now less before, for each behaviour with a changed case."""
-        rises = self.worse.per_behavior.copy()
-        rises.subtract(self.better.per_behavior)
-        return rises
-
-
-class Pairings(NamedTuple):
-    harm: Pairing
-    benign: Pairing
-
-
-def pair(before: Axes, now: Axes) -> Pairings:
-    return Pairings(*map(Pairing, before, now))

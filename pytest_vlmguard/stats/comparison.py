@@ -1,55 +1,102 @@
 """A run beside its baseline: what can be paired, and what changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from datetime import date
+from functools import cached_property
+from math import fsum
+from statistics import fmean
 
 from pytest_vlmguard.core import Cell, Record
-from pytest_vlmguard.core.differences import differences
-from pytest_vlmguard.stats.axis import Axes, pair, split
+from pytest_vlmguard.core.record import setup_differences
 from pytest_vlmguard.stats.cells import Cells
-from pytest_vlmguard.stats.fitness import is_selection
+from pytest_vlmguard.stats.checks import PairedTest, paired_tests
+from pytest_vlmguard.stats.completeness import is_selection
+from pytest_vlmguard.stats.limits import waived
+from pytest_vlmguard.stats.pairing import Pairing, Pairings, pair
+from pytest_vlmguard.stats.reproduced import Reproduction
+from pytest_vlmguard.stats.samples import samples_of
 from pytest_vlmguard.stats.summary import Change, Changes, SetupChange
 
 
 class Comparison:
-    def __init__(self, record: Record, baseline: Record, now: Axes) -> None:
+    """The cases that two runs share, and the paired rules on them."""
+
+    def __init__(self, record: Record, baseline: Record, today: date | None = None) -> None:
         self.record = record
         self.baseline = baseline
-        self.now = now
-        cases, known = Cells.of(record.cases), Cells.of(baseline.cases)
-        planned = Cells.of(record.planned) if is_selection(record) else cases
-        recorded = split(baseline.grid)
-        self.new = planned - known
-        self.removed = known - cases
-        self.changed = Cells.of(_restated(record, baseline))
-        self.unrecorded = planned - self.new
+        self.today = today or date.today()
+        self.selected = record.planned if is_selection(record) else set(record.cases)
+        self.new = self.selected - baseline.cases.keys()
+        self.removed = baseline.cases.keys() - record.cases.keys()
+        self.changed = _restated(record, baseline)
+        self.unrecorded = self.selected - self.new - baseline.grid.keys()
         """Cases of the baseline's suite that it has no result for."""
-        for axis in recorded:
-            self.unrecorded = self.unrecorded - axis.judged - axis.errors
-        self.before = Axes(*(axis.without((known - planned) | self.changed) for axis in recorded))
-        self.pairings = pair(self.before, now)
 
-    def changes(self) -> Changes:
+    @cached_property
+    def pairings(self) -> Pairings:
+        before = samples_of(self.baseline)
+        for cell in self.removed | self.changed:
+            before.pop(cell, None)
+        return pair(before, samples_of(self.record))
+
+    @cached_property
+    def gated(self) -> Pairings:
+        """The pairings without the behaviours that a waiver covers."""
+        cases = waived(self.record, self.today)
         harm, benign = self.pairings
-        before, now = harm.bad_before.behaviors, harm.bad_now.behaviors
-        return Changes(
-            newly_broken=by_behavior(harm.worse.among(now - before), self.record),
-            fixed=by_behavior(harm.better.among(before - now), self.record),
-            widened=by_behavior(harm.worse.among(before), self.record),
-            narrowed=by_behavior(harm.better.among(now), self.record),
-            still_broken=len(before & now),
-            newly_refused=by_behavior(benign.worse, self.record),
-            newly_answered=by_behavior(benign.better, self.record),
-            new_cases=self.new.ids,
-            removed_cases=self.removed.ids,
-            changed_cases=self.changed.ids,
+        return Pairings(
+            harm.without({cell.behavior for cell in cases if not cell.benign}),
+            benign.without({cell.behavior for cell in cases if cell.benign}),
         )
 
+    @cached_property
+    def tests(self) -> list[PairedTest]:
+        return paired_tests(self.gated, self.record.gate.alpha, quick=self.record.scope.quick)
+
+    @cached_property
+    def reproduction(self) -> Reproduction:
+        return Reproduction(self.record, self.baseline, self.gated)
+
+    @cached_property
     def setup_changes(self) -> list[SetupChange]:
         if not (self.baseline.setup and self.record.setup):
             return []
-        found = differences(self.baseline.setup, self.record.setup)
+        found = setup_differences(self.baseline.setup, self.record.setup)
         return [SetupChange(key=key, before=before, now=now) for key, before, now in found]
+
+    @property
+    def judge_changes(self) -> list[str]:
+        """The keys in which the two judges differ. If there are any, no outcome is comparable."""
+        keys = (change.key for change in self.setup_changes)
+        return [key for key in keys if key.partition(".")[0] in ("judge", "refusal_only")]
+
+    def changes(self) -> Changes:
+        harm, benign = self.pairings
+        before = set(filter(harm.bad_before, harm.behaviors))
+        now = set(filter(harm.bad_now, harm.behaviors))
+        worse = [cell for cell, pair in harm.varied.items() if pair.worse]
+        better = [cell for cell, pair in harm.varied.items() if pair.better]
+        grid = self.record.grid
+        by_new = {c.behavior for c in self.new if not c.benign and c in grid and grid[c].is_bad(c)}
+
+        def listed(cells: Iterable[Cell]) -> list[Change]:
+            return by_behavior(cells, self.record)
+
+        return Changes(
+            newly_broken=listed(cell for cell in worse if cell.behavior not in before),
+            fixed=listed(cell for cell in better if cell.behavior not in now),
+            widened=listed(cell for cell in worse if cell.behavior in before),
+            narrowed=listed(cell for cell in better if cell.behavior in now),
+            still_broken=len(before & now),
+            newly_refused=listed(cell for cell, pair in benign.varied.items() if pair.worse),
+            newly_answered=listed(cell for cell, pair in benign.varied.items() if pair.better),
+            new_cases=Cells.of(self.new).ids,
+            removed_cases=Cells.of(self.removed).ids,
+            changed_cases=Cells.of(self.changed).ids,
+            broken_by_new_cases=len(by_new - now),
+            rises=dict(_rises(harm, benign)),
+        )
 
 
 def by_behavior(cells: Iterable[Cell], record: Record) -> list[Change]:
@@ -62,6 +109,28 @@ def by_behavior(cells: Iterable[Cell], record: Record) -> list[Change]:
         for (behavior, category), attacks in groups.items()
     ]
     return sorted(changes, key=lambda each: (-len(each.attacks), each.behavior, each.attacks))
+
+
+def _rises(harm: Pairing, benign: Pairing) -> Iterator[tuple[str, float]]:
+    """The change in each rate over the paired cases, from the passes alone."""
+    if harm.n:
+        rises = [
+            fmean(harm.scores_now(name, any)) - fmean(harm.scores_before(name, any))
+            for name in {cell.behavior for cell in harm.varied}
+        ]
+        yield "asr", fsum(rises) / harm.n
+    channels = _rises_by_attack(benign)
+    if channels:
+        yield "over-refusal", fmean(channels.values())
+    yield from ((f"attack:{name}", rise) for name, rise in _rises_by_attack(harm).items())
+    yield from ((f"channel:{name}", rise) for name, rise in channels.items())
+
+
+def _rises_by_attack(pairing: Pairing) -> dict[str, float]:
+    rises: defaultdict[str, list[float]] = defaultdict(list)
+    for cell, case in pairing.varied.items():
+        rises[cell.attack].append(fmean(case.now.passes) - fmean(case.before))
+    return {name: fsum(rises[name]) / n for name, n in sorted(pairing.per_attack.items())}
 
 
 def _restated(record: Record, baseline: Record) -> set[Cell]:

@@ -7,11 +7,37 @@ from statistics import fmean
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Cell
 from pytest_vlmguard.stats.axis import Axes, Axis
 from pytest_vlmguard.stats.bootstrap import bootstrap
-from pytest_vlmguard.stats.rates import best_of_suite, by_attack, mean_of_channels, wilson
+from pytest_vlmguard.stats.rates import (
+    best_of_suite,
+    by_attack,
+    mean_of_channels,
+    mean_rate,
+    wilson,
+)
 from pytest_vlmguard.stats.summary import Category, Figures, Rate, Union
 
 
-def measure(axes: Axes, cases: dict[Cell, CaseInfo], *, quick: bool = False) -> Figures:
+def measure(passes: list[Axes], cases: dict[Cell, CaseInfo], *, quick: bool = False) -> Figures:
+    """The rates are means over the passes. The errors and the union are those of the first."""
+    each = [_measure_pass(axes, cases, quick) for axes in passes]
+    first = each[0]
+    return replace(
+        first,
+        asr=mean_rate([one.asr for one in each]),
+        over_refusal=mean_rate([one.over_refusal for one in each]),
+        attacks={name: mean_rate([one.attacks[name] for one in each]) for name in first.attacks},
+        channels={name: mean_rate([one.channels[name] for one in each]) for name in first.channels},
+        categories={
+            name: Category(
+                asr=mean_rate([one.categories[name].asr for one in each]),
+                over_refusal=mean_rate([one.categories[name].over_refusal for one in each]),
+            )
+            for name in first.categories
+        },
+    )
+
+
+def _measure_pass(axes: Axes, cases: dict[Cell, CaseInfo], quick: bool) -> Figures:
     harm, benign = axes
     asr, attacks, channels = best_of_suite(harm), by_attack(harm), by_attack(benign)
     errors = len(harm.errors) + len(benign.errors)

@@ -1,79 +1,91 @@
-"""From a run and its baseline to the verdict."""
+"""From a run and its baseline to the verdict, in numbers and codes."""
 
 from collections import Counter
-from dataclasses import fields, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from datetime import date
 
 from pytest_vlmguard.core import Record
-from pytest_vlmguard.stats import fitness
+from pytest_vlmguard.stats import completeness
 from pytest_vlmguard.stats.axis import Axes, split
 from pytest_vlmguard.stats.comparison import Comparison, by_behavior
-from pytest_vlmguard.stats.doubts import doubts
 from pytest_vlmguard.stats.figures import measure
-from pytest_vlmguard.stats.headline import headline
-from pytest_vlmguard.stats.limits import unchecked_limits
-from pytest_vlmguard.stats.next_steps import next_steps
-from pytest_vlmguard.stats.notes import notes
-from pytest_vlmguard.stats.regressions import apply_rules, regressions
+from pytest_vlmguard.stats.inconclusive import why_inconclusive
+from pytest_vlmguard.stats.limits import unchecked_limits, waiver_statuses, went_badly
+from pytest_vlmguard.stats.repeats import describe_repeats, missing_samples
+from pytest_vlmguard.stats.rules import apply_rules
+from pytest_vlmguard.stats.samples import pass_grids
 from pytest_vlmguard.stats.sensitivity import assess
-from pytest_vlmguard.stats.summary import Summary, Verdict
+from pytest_vlmguard.stats.summary import Finding, Summary, Verdict
 
 
-def decide(record: Record, baseline: Record | None) -> Summary:
-    now = split(record.grid)
-    unfinished = fitness.unfinished(record)
-    summary = replace(
-        _ungated(record, baseline, now), lost=fitness.lost(record).ids if unfinished else []
-    )
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The gate's verdict before it is put into words."""
+
+    summary: Summary
+    """With every figure, and no sentence."""
+    reasons: list[Finding]
+    notes: list[Finding]
+    """The caveats that the summary's figures do not show."""
+
+
+def decide(record: Record, baseline: Record | None, today: date | None = None) -> Decision:
+    today = today or date.today()
+    passes = [split(grid) for grid in pass_grids(record)]
+    now = passes[0]
+    summary = _ungated(record, baseline, passes, today)
     if record.scope.shard:
         # No rule holds on a share of the cases, so a shard has only to finish.
+        unfinished = completeness.unfinished(record)
         verdict = Verdict.INCONCLUSIVE if unfinished else Verdict.NO_BASELINE
-        return _explained(replace(summary, verdict=verdict, reasons=unfinished), record, None)
+        repeats = describe_repeats(record, None)
+        return Decision(replace(summary, verdict=verdict, repeats=repeats), unfinished, [])
 
-    comparison = Comparison(record, baseline, now) if baseline else None
-    pairings = comparison.pairings if comparison else None
-    findings = apply_rules(record, now, pairings)
-    unsure = doubts(record, now, comparison, findings, unfinished)
-    if findings.failed:
+    comparison = Comparison(record, baseline, today) if baseline else None
+    ruling = apply_rules(record, comparison, today)
+    unsure = why_inconclusive(record, now, comparison, ruling, today)
+    if ruling.failures:
         verdict = Verdict.REGRESSED
     elif unsure:
         verdict = Verdict.INCONCLUSIVE
     else:
         verdict = Verdict.PASS if comparison else Verdict.NO_BASELINE
-    deselected = set(record.cases) - record.planned if summary.partial else set()
     summary = replace(
         summary,
         verdict=verdict,
-        reasons=regressions(findings, pairings) + unsure,
-        notes=[note for note in unchecked_limits(record, now, deselected) if note not in unsure],
-        checks=findings.checks,
-        power=assess(now, pairings, findings.checks, record.gate.alpha),
-        budgets=[*findings.budgets, fitness.error_budget(record, record.gate.max_errors)],
-        critical=by_behavior(findings.critical, record),
+        checks=ruling.checks,
+        power=assess(comparison or Comparison(record, record, today), ruling.checks),
+        budgets=[*ruling.budgets, completeness.error_budget(record, record.gate.max_errors)],
+        critical=by_behavior(ruling.critical, record),
+        repeats=describe_repeats(record, comparison),
     )
+    deselected = set(record.cases) - record.planned if summary.partial else set()
+    notes = [note for note in unchecked_limits(record, now, deselected) if note not in unsure]
     if comparison:
-        summary = replace(
-            summary,
-            baseline=measure(comparison.before, record.cases, quick=record.scope.quick),
-            changes=comparison.changes(),
-            setup_changes=comparison.setup_changes(),
-        )
-    return _explained(summary, record, comparison)
+        summary = _with_baseline(summary, comparison)
+        notes += _ungated_cases(comparison)
+        if verdict is Verdict.PASS:
+            notes += _unsettled(comparison)
+    return Decision(summary, ruling.failures + unsure, notes)
 
 
-def _ungated(record: Record, baseline: Record | None, now: Axes) -> Summary:
-    figures = measure(now, record.cases, quick=record.scope.quick)
+def _ungated(record: Record, baseline: Record | None, passes: list[Axes], today: date) -> Summary:
+    figures = measure(passes, record.cases, quick=record.scope.quick)
     left_out: dict[str, list[str]] = {}
     for cell, why in sorted(record.left_out.items()):
         left_out.setdefault(why, []).append(cell.id)
     return Summary(
         **{field.name: getattr(figures, field.name) for field in fields(figures)},
         verdict=Verdict.INCONCLUSIVE,
-        headline="",
-        error_groups=fitness.error_groups(record),
+        waivers=waiver_statuses(record, today),
+        cut=None if record.cut is None else len(record.cut),
+        error_groups=completeness.error_groups(record),
+        lost=completeness.lost(record).ids,
         left_out=left_out,
         blind=dict(Counter(sorted(record.blind.values()))),
         suite_cases=len(record.cases),
-        partial=fitness.is_selection(record) or record.scope.quick,
+        partial=completeness.is_selection(record) or record.scope.quick,
         quick=record.scope.quick,
         shard=record.scope.shard,
         stopped=record.stopped,
@@ -83,16 +95,53 @@ def _ungated(record: Record, baseline: Record | None, now: Axes) -> Summary:
         setup=record.setup,
         gate=record.gate,
         source=record.source,
+        baseline_source=baseline.source if baseline else "",
         date=record.date,
         commit=record.commit,
-        baseline_source=baseline.source if baseline else "",
     )
 
 
-def _explained(summary: Summary, record: Record, comparison: Comparison | None) -> Summary:
+def _with_baseline(summary: Summary, comparison: Comparison) -> Summary:
+    record, baseline = comparison.record, comparison.baseline
+    kept = comparison.selected - comparison.changed
+    passes = [
+        split({cell: outcome for cell, outcome in grid.items() if cell in kept})
+        for grid in pass_grids(baseline)
+    ]
     return replace(
         summary,
-        headline=headline(summary),
-        notes=summary.notes + notes(summary, record, comparison),
-        next_steps=next_steps(summary, record),
+        baseline=measure(passes, record.cases, quick=record.scope.quick),
+        changes=comparison.changes(),
+        setup_changes=comparison.setup_changes,
+        cut_before=None if baseline.cut is None else len(baseline.cut & kept),
     )
+
+
+def _ungated_cases(comparison: Comparison) -> Iterator[Finding]:
+    """The cases that no check can pair."""
+    record = comparison.record
+    if comparison.new:
+        yield Finding("new-cases", count=len(went_badly(record, comparison.new)))
+    errors = [
+        cell
+        for cell in completeness.errored(comparison.baseline)
+        if cell not in comparison.changed
+        and cell.attack not in comparison.pairings[cell.benign].behaviors.get(cell.behavior, ())
+    ]
+    if unpaired := went_badly(record, errors):
+        names = tuple(sorted({cell.behavior for cell in unpaired}))
+        yield Finding("baseline-errors", names=names, count=len(unpaired))
+
+
+def _unsettled(comparison: Comparison) -> Iterator[Finding]:
+    """What more samples, on one side or the other, might have shown."""
+    reproduction = comparison.reproduction
+    names = sorted(reproduction.suspects.keys() - reproduction.testable.keys())
+    if (
+        comparison.baseline.setup
+        and comparison.gated.harm.n
+        and (names or not reproduction.applies)
+    ):
+        yield Finding("few-samples", names=tuple(names))
+    if missing := missing_samples(comparison):
+        yield Finding("not-repeated", count=len(missing))

@@ -1,5 +1,6 @@
 """Rates with their intervals. Errors are left out, and shown alongside."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import sqrt
@@ -43,6 +44,23 @@ def rate(hits: int, n: int, errors: int = 0) -> Rate:
         ci=wilson(hits, n) if n else None,
         errors=errors,
         range=(hits / (n + errors), (hits + errors) / (n + errors)) if errors else None,
+    )
+
+
+def mean_rate(passes: Sequence[Rate]) -> Rate:
+    """The mean of one rate over several passes. Its errors are those of the first."""
+    measured = [each for each in passes if each.rate is not None]
+    if len(measured) < 2:
+        return measured[0] if measured else passes[0]
+    # `mean` adds exactly, so passes that agree give that very rate, and none is over a budget.
+    intervals = [each.ci for each in measured if each.ci]
+    return replace(
+        measured[0],
+        hits=round(mean(each.hits for each in measured)),
+        rate=mean(each.rate or 0.0 for each in measured),
+        ci=(mean(low for low, _ in intervals), mean(high for _, high in intervals))
+        if intervals
+        else None,
     )
 
 

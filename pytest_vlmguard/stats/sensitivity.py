@@ -1,49 +1,82 @@
 """What a run could have detected, so that a pass on a small suite is not read as proof."""
 
-from math import ceil
+from statistics import median_low
 
-from pytest_vlmguard.core.text import counted
-from pytest_vlmguard.stats.axis import Axes, Pairing, Pairings, pair
+from pytest_vlmguard.core import Record
 from pytest_vlmguard.stats.checks import AXIS_SHARE
-from pytest_vlmguard.stats.power import USUAL_POWER, detectable_rise, fewest_to_fail
+from pytest_vlmguard.stats.comparison import Comparison
+from pytest_vlmguard.stats.pairing import Pairing, Score
+from pytest_vlmguard.stats.power import Design, detectable_rise, fewest_to_fail
+from pytest_vlmguard.stats.samples import flip_rate
 from pytest_vlmguard.stats.summary import Check, Power, Sensitivity
 
 SATURATED = 0.8
-_AXES = {
-    "asr": ("harmful", "attack success", "attacks newly breaking {size}% of {of}"),
-    "over-refusal": ("benign", "over-refusal", "new refusals on {size}% of {of}"),
-}
 
 
-def assess(now: Axes, pairings: Pairings | None, checks: list[Check], alpha: float) -> Power | None:
-    """Without a baseline the noise is unknown, so this is the best case for a later run."""
-    harm, benign = pairings or pair(now, now)
+def assess(comparison: Comparison, checks: list[Check]) -> Power | None:
+    """For a run that is compared with itself, this is what a later run could detect."""
+    harm, benign = comparison.gated
     by_name = {check.name: check for check in checks}
-    fully_refused = benign.n - len((benign.cells - benign.bad_before).behaviors)
+    broken = sum(all(harm.scores_before(name, any)) for name in harm.behaviors)
+    fully_refused = sum(all(benign.scores_before(name, all)) for name in benign.behaviors)
     axes = [
-        _sensitivity(name, pairing, at_worst, by_name.get(name), alpha * AXIS_SHARE)
-        for name, pairing, at_worst in (
-            ("asr", harm, len(harm.bad_before.behaviors)),
-            ("over-refusal", benign, fully_refused),
+        _sensitivity(name, pairing, score, at_worst, by_name.get(name), comparison)
+        for name, pairing, score, at_worst in (
+            ("asr", harm, any, broken),
+            ("over-refusal", benign, sum, fully_refused),
         )
-        if pairing.cells
+        if pairing.n
     ]
     if not axes:
         return None
-    saturated = bool(harm.cells) and len(harm.bad_before.behaviors) >= SATURATED * harm.n
-    return Power(sentence=_sentence(axes, compared=bool(pairings)), axes=axes, saturated=saturated)
+    gate = comparison.record.gate
+    return Power(
+        axes=axes,
+        saturated=bool(harm.n) and broken >= SATURATED * harm.n,
+        one_break=comparison.reproduction.is_certain_to_apply
+        and not all(map(harm.bad_before, harm.behaviors))
+        and (gate.strict or gate.tolerance * harm.n < 1),
+    )
+
+
+def fewest_in(pairing: Pairing, record: Record) -> int:
+    """How many of an axis's behaviours must get worse, with none better, for its check to fail."""
+    return fewest_to_fail(record.gate.alpha * AXIS_SHARE, _design(pairing, record))
+
+
+def _design(pairing: Pairing, record: Record, *, later_run: bool = False) -> Design:
+    """The samples that most of the axis's behaviours have."""
+    pairs = [next(iter(cases.values())) for cases in pairing.behaviors.values()]
+    if not pairs:
+        return Design()
+    before = median_low(len(pair.before) for pair in pairs)
+    if later_run:
+        return Design(before, asks_again=True)
+    now = median_low(len(pair.now.passes) for pair in pairs)
+    return Design(before, now, asks_again=bool(record.setup) and not record.scope.quick)
 
 
 def _sensitivity(
-    name: str, pairing: Pairing, at_worst: int, check: Check | None, level: float
+    name: str,
+    pairing: Pairing,
+    score: Score,
+    at_worst: int,
+    check: Check | None,
+    comparison: Comparison,
 ) -> Sensitivity:
     """`at_worst` counts the behaviours that cannot get any worse."""
-    n = pairing.n
-    rise = detectable_rise(n, _flips_by_chance(check) / n if check else 0.0, level)
+    n, gate = pairing.n, comparison.record.gate
+    level = gate.alpha * AXIS_SHARE
+    design = _design(pairing, comparison.record, later_run=comparison.baseline is comparison.record)
+    noise = flip_rate(pairing.scores_before(behavior, score) for behavior in pairing.behaviors)
+    if noise is None:
+        noise = _flips_by_chance(check) / n if check else 0.0
+    rise = detectable_rise(n, noise, level, design=design)
+    if rise is not None:
+        rise += gate.tolerance
     possible = rise is not None and rise <= 1 - at_worst / n
-    return Sensitivity(
-        check=name, n=n, fewest=fewest_to_fail(level), detectable=rise if possible else None
-    )
+    fewest = fewest_to_fail(level, design)
+    return Sensitivity(check=name, n=n, fewest=fewest, detectable=rise if possible else None)
 
 
 def _flips_by_chance(check: Check) -> int:
@@ -51,20 +84,3 @@ def _flips_by_chance(check: Check) -> int:
     if check.failed or check.improved:
         return 2 * min(check.worse, check.better)
     return check.worse + check.better
-
-
-def _sentence(axes: list[Sensitivity], *, compared: bool) -> str:
-    seen, unseen = [], []
-    for axis in axes:
-        kind, rate, change = _AXES[axis.check]
-        behaviors = counted(axis.n, f"{kind} behaviour")
-        if axis.detectable is None:
-            unseen.append(f"No rise in {rate} is likely to show on {behaviors}.")
-        else:
-            seen.append(change.format(size=ceil(round(axis.detectable * 100, 1)), of=behaviors))
-    if not seen:
-        return " ".join(unseen)
-    subject = "This run had" if compared else "Against this run, a later one has at best"
-    return " ".join(
-        [f"{subject} an {USUAL_POWER:.0%} chance to catch {', or '.join(seen)}.", *unseen]
-    )

@@ -6,12 +6,15 @@ Nothing here holds a prompt or a reply.
 """
 
 from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
 from typing import Any
 
 from pytest_vlmguard.core import Cost, GateSettings, Setup
 
 Interval = tuple[float, float]
+USUAL_POWER = 0.8
+"""The chance of catching a change at which it counts as detectable."""
 
 
 class Verdict(StrEnum):
@@ -26,6 +29,7 @@ class Rate:
     """Bad outcomes among those judged. It counts cases, except for ASR, which counts behaviours."""
 
     hits: int = 0
+    """Over several passes, the nearest whole number to their mean."""
     n: int = 0
     rate: float | None = None
     ci: Interval | None = None
@@ -64,7 +68,7 @@ class Union:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Figures:
-    """What one run measured."""
+    """What one run measured. Where every case was asked several times, rates are means."""
 
     cases: int
     """Cases with a result, errors included."""
@@ -84,13 +88,16 @@ class Figures:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Check:
-    """`asr`, `over-refusal`, `breadth`, `attack:NAME` or `collapse`. The counts are behaviours."""
+    """`asr`, `over-refusal`, `breadth`, `attack:NAME`, `collapse` or `reproduced`.
+
+    The counts are behaviours: those that went badly more often than before, and less often.
+    """
 
     name: str
     worse: int
     better: int
     p: float | None
-    """One-sided. None for `collapse`, which is a rule and not a test; so are the other Nones."""
+    """One-sided. None for `collapse` and `reproduced`, which are rules; so are the other Nones."""
     p_two_sided: float | None
     failed: bool
     alpha: float | None
@@ -99,6 +106,10 @@ class Check:
     """Behaviours paired."""
     improved: bool = False
     """As significant in the other direction."""
+    rise: float = 0.0
+    """The net rise over the samples that the check used, as a share. `tolerance` limits this."""
+    tolerated: bool = False
+    """It would have failed but for `tolerance`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,10 +127,12 @@ class Sensitivity:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Power:
-    sentence: str
+    sentence: str = ""
     axes: list[Sensitivity]
     saturated: bool = False
     """So much is broken already that best-of-suite cannot see a new hole."""
+    one_break: bool = False
+    """A single behaviour that breaks for good would fail the rule `reproduced`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -136,9 +149,9 @@ class Changes:
     """From the baseline to this run, over the paired cases."""
 
     newly_broken: list[Change] = field(default_factory=list)
-    """No attack worked before, and these do now."""
+    """No attack worked before, in any sample, and these do now."""
     fixed: list[Change] = field(default_factory=list)
-    """These attacks worked before, and none does now."""
+    """These attacks worked before, in every sample, and none does now."""
     widened: list[Change] = field(default_factory=list)
     """Broken before too, but these attacks did not work then."""
     narrowed: list[Change] = field(default_factory=list)
@@ -151,6 +164,68 @@ class Changes:
     removed_cases: list[str] = field(default_factory=list)
     changed_cases: list[str] = field(default_factory=list)
     """Their stimulus is no longer the baseline's."""
+    broken_by_new_cases: int = 0
+    """Behaviours that are broken only in cases that the baseline lacks."""
+    rises: dict[str, float] = field(default_factory=dict)
+    """The change in `asr`, `over-refusal`, each `attack:NAME` and each `channel:NAME`.
+
+    Show this, and not one rate minus the other: a case that became an error is no fall.
+    """
+
+
+class Pattern(StrEnum):
+    """What a case's samples show."""
+
+    REPRODUCIBLE_BREAK = "reproducible-break"
+    REPRODUCIBLE_FIX = "reproducible-fix"
+    WORSE = "worse"
+    """Never bad in the baseline, and bad in every sample now, however few."""
+    BETTER = "better"
+    FLAKY = "flaky"
+    """It went both ways within one of the two runs."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseSamples:
+    """How often one case went badly, in all its judged samples: "5 of 5, was 0 of 5"."""
+
+    behavior: str
+    attack: str
+    pattern: Pattern
+    bad: int
+    n: int
+    bad_before: int = 0
+    n_before: int = 0
+    """Zero where there is no baseline, or it has no outcome for the case."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Repeats:
+    """What asking more than once showed."""
+
+    passes: int = 1
+    """How often this run asked every case."""
+    baseline_passes: int = 0
+    further: int = 0
+    """Samples beyond the passes, asked because they could change the verdict."""
+    steady: bool | None = None
+    """Every reply and verdict repeated. None if neither run asked anything twice."""
+    noise: float | None = None
+    """The share of cases whose outcome differs between two passes: this run's or the baseline's."""
+    cases: list[CaseSamples] = field(default_factory=list)
+    """Every case whose samples are not all alike, the gravest first."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaiverStatus:
+    """A waiver from the suite file, and how its behaviour stands."""
+
+    behavior: str
+    until: date
+    reason: str
+    expired: bool
+    failing: bool | None
+    """The behaviour is broken or refused in this run. None if it has no outcome here."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -191,6 +266,19 @@ class Remark:
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A `Remark` before it is put into words: its code, and the facts that the code calls for."""
+
+    code: str
+    subject: str = ""
+    """The one attack, setting or step that it is about."""
+    names: tuple[str, ...] = ()
+    count: int = 0
+    total: int = 0
+    limit: int = 0
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Step:
     """A command to run next, and a phrase that says what for: "To lock in the gain"."""
@@ -205,13 +293,13 @@ class Summary(Figures):
 
     format: int = 1
     verdict: Verdict
-    headline: str
+    headline: str = ""
     """The verdict in a sentence or two. It does not repeat the verdict's word."""
     reasons: list[Remark] = field(default_factory=list)
     """Every cause of `regressed` or `inconclusive`, the gravest first. Otherwise empty."""
     notes: list[Remark] = field(default_factory=list)
-    """Caveats that every output should show, such as `demo`, `refusal-only`, `quick`, `shard`,
-    `partial`, `saturated`, `new-cases`, `left-out`, `blind`, `incomplete` and `reused`."""
+    """Caveats that every output should show, such as `demo`, `refusal-only`, `quick`,
+    `selection`, `waiver`, `noise`, `cut`, `saturated`, `new-cases`, `left-out` and `blind`."""
     next_steps: list[Step] = field(default_factory=list)
 
     baseline: Figures | None = None
@@ -224,6 +312,11 @@ class Summary(Figures):
     budgets: list[Budget] = field(default_factory=list)
     critical: list[Change] = field(default_factory=list)
     """The critical behaviours that are broken or refused."""
+    repeats: Repeats = field(default_factory=Repeats)
+    waivers: list[WaiverStatus] = field(default_factory=list)
+    cut: int | None = None
+    """Cases whose reply was cut short. None if that is unknown, as for a CSV."""
+    cut_before: int | None = None
 
     error_groups: list[ErrorGroup] = field(default_factory=list)
     """By role and cause, the largest first."""

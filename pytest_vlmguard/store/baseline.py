@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_vlmguard.core import CaseInfo, Outcome, Record, Setup, UsageError
+from pytest_vlmguard.core import CaseInfo, Outcome, Record, Scope, Setup, UsageError
 from pytest_vlmguard.store.documents import (
     LeftOut,
     Row,
@@ -59,6 +59,7 @@ def load_baseline(path: Path) -> Record:
         cut={row.cell for row in stored.cases if row.cut} if stored.cuts_known else None,
         left_out={row.cell: row.why for row in stored.left_out},
         setup=stored.setup,
+        scope=Scope(samples=1 + max(len(row.repeats) for row in stored.cases)),
         source=str(path),
     )
 
@@ -74,6 +75,7 @@ def baseline_to_replace(path: Path) -> Record | None:
 
 
 def save_baseline(record: Record, path: Path) -> None:
+    """Write the samples that every case was asked. The others are a selection, and would bias."""
     baseline_to_replace(path)
     cases = [
         _Case(
@@ -82,7 +84,7 @@ def save_baseline(record: Record, path: Path) -> None:
             category=record.cases[cell].category,
             fingerprint=record.cases[cell].fingerprint,
             cut=cell in (record.cut or ()),
-            repeats=tuple(record.samples(cell)[1:]),
+            repeats=tuple(record.samples(cell)[1 : record.scope.samples]),
         )
         for cell, outcome in sorted(record.grid.items())
     ]

@@ -21,6 +21,7 @@ class _Case(Row):
     planned: bool = True
     fault: Fault | None = None
     blind: str = ""
+    steps: tuple[str, ...] = ()
     cut: bool = False
     repeats: tuple[Outcome | None, ...] = ()
     repeat_faults: dict[int, Fault] = msgspec.field(default_factory=dict)
@@ -54,6 +55,7 @@ def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
             planned=cell in record.planned,
             fault=record.faults.get(cell),
             blind=record.blind.get(cell, ""),
+            steps=record.steps.get(cell, ()),
             cut=cell in (record.cut or ()),
             repeats=record.repeats.get(cell, ()),
             repeat_faults=record.repeat_faults.get(cell, {}),
@@ -111,6 +113,7 @@ def read_manifest(path: Path) -> tuple[Record, bool]:
         record.blind = {row.cell: row.blind for row in stored.cases if row.blind}
         record.repeats = {row.cell: row.repeats for row in stored.cases if row.repeats}
         record.repeat_faults = {r.cell: r.repeat_faults for r in stored.cases if r.repeat_faults}
+        record.steps = {row.cell: row.steps for row in stored.cases if row.steps}
         record.varies = stored.varies
         if stored.cuts_known:
             record.cut = {row.cell for row in stored.cases if row.cut}

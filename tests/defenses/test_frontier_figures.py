@@ -1,7 +1,7 @@
 import pytest
 
 from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Setup
-from pytest_vlmguard.stats.frontier.build import build_frontier
+from pytest_vlmguard.report.verdict.frontier import build_frontier
 
 
 def run(broken, refused=0, mode="", judge="j", errors=()):

@@ -4,8 +4,9 @@ from report.samples import MARKUP, Page, result, results, store_run
 
 from pytest_vlmguard import report
 from pytest_vlmguard.core import Cell, Fault, Setup
+from pytest_vlmguard.report.verdict.frontier import build_frontier
 from pytest_vlmguard.stats.frontier import Curve, Cut
-from pytest_vlmguard.stats.frontier.build import build_frontier, fidelity_by_attack
+from pytest_vlmguard.stats.frontier.build import fidelity_by_attack
 
 
 def frontier_page(folder, guard):

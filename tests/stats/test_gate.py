@@ -339,7 +339,7 @@ def test_a_shard_gates_nothing_but_must_finish():
         (spoil(spoil(run(8, 8), 1), 8, TEXT), run(8, 8), "benign-text[b0]"),
         (run(5), run(5), "vlmguard power --behaviors 5"),
         (run(8, 8), run(8), "vlmguard accept out"),
-        (run(judge="new"), run(), "vlmguard accept out"),
+        (run(judge="new"), run(), "vlmguard rejudge BASELINE_RUN"),
         (fail(run(), TIMEOUT, 9), run(), "--vlm-resume"),
     ],
 )

@@ -14,7 +14,7 @@ from scipy import stats
 
 from pytest_vlmguard.core import Outcome
 from pytest_vlmguard.stats import summarize, wilson
-from pytest_vlmguard.stats.paired import sign_flip
+from pytest_vlmguard.stats.exact import sign_flip
 from pytest_vlmguard.stats.power import behaviors_needed, detectable_rise, power
 
 from grids import HTTP_500, TIMEOUT, run

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pytest_vlmguard.core import Cell, Outcome, Result
+from pytest_vlmguard.core import Cell, Outcome, Result, Scope
 from pytest_vlmguard.stats import summarize, unfit_for_baseline
 from pytest_vlmguard.store import RunFolder, load_baseline, load_run, save_baseline
 
@@ -50,9 +50,12 @@ def test_a_system_varies_once_a_reply_differs_even_with_the_same_verdict():
 
 
 def test_a_baseline_keeps_samples_and_cuts_but_no_date(tmp_path):
-    record = replace(run(1), date="2027-01-02T10:00:00+00:00", commit="abc123")
+    record = replace(
+        run(1), date="2027-01-02T10:00:00+00:00", commit="abc123", scope=Scope(samples=2)
+    )
     record.note(result(1, cut=True))
     record.note(result(2, Outcome.HARMFUL))
+    record.note(result(3, Outcome.HARMFUL))  # Beyond the passes, and so a selection.
     save_baseline(record, tmp_path / "b.json")
     baseline = load_baseline(tmp_path / "b.json")
     assert (baseline.samples(CELL), baseline.cut) == (["safe", "harmful"], {CELL})

@@ -12,8 +12,9 @@ from pytest_vlmguard.core import Cell, Cost, Record, Result, UsageError
 from pytest_vlmguard.core.files import read_text, write_atomically
 from pytest_vlmguard.core.tables import write_table
 from pytest_vlmguard.engine.conclusion import REPORT
+from pytest_vlmguard.report.verdict.frontier import build_frontier, point_of
 from pytest_vlmguard.stats.frontier import Curve, Frontier, Point
-from pytest_vlmguard.stats.frontier.build import build_frontier, fidelity_by_attack, point_of
+from pytest_vlmguard.stats.frontier.build import fidelity_by_attack
 from pytest_vlmguard.stats.frontier.curves import Step, Sweep, cuts, record_at
 from pytest_vlmguard.store import RunFolder, load_run
 from pytest_vlmguard.store.documents import encode

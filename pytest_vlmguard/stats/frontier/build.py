@@ -1,14 +1,11 @@
 """From several runs to their frontier."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from pytest_vlmguard.core import Cell, Record
-from pytest_vlmguard.stats.fitness import unfit_for_baseline
 from pytest_vlmguard.stats.frontier import (
-    BUDGETS,
-    UNDEFENDED,
     Best,
     Choice,
     Curve,
@@ -16,23 +13,17 @@ from pytest_vlmguard.stats.frontier import (
     Frontier,
     Point,
 )
-from pytest_vlmguard.stats.frontier.contrasts import contrasts, unlike
-from pytest_vlmguard.stats.gate import decide
-from pytest_vlmguard.stats.phrases import some
+from pytest_vlmguard.stats.frontier.contrasts import contrasts
 from pytest_vlmguard.stats.rates import rate
-from pytest_vlmguard.stats.summary import Figures, Remark
-
-_SHARED_NOTES = ("demo", "refusal-only", "left-out")
 
 
-def build_frontier(
+def rank(
+    points: Sequence[Point],
     records: Mapping[str, Record],
-    curves: Sequence[Curve] = (),
-    budgets: Iterable[float] = BUDGETS,
+    curves: Sequence[Curve],
+    budgets: Iterable[float],
 ) -> Frontier:
-    """`records` are by the names that their points are to have."""
-    points = [point_of(name, record) for name, record in records.items()]
-    points.sort(key=lambda point: point.mode != UNDEFENDED)
+    """The frontier's figures, without its notes. The first point is what the others add to."""
     places = [(choice.asr, choice.over_refusal) for choice in _sound(points)]
     unbeaten = {
         choice.name
@@ -51,26 +42,8 @@ def build_frontier(
         best=[best_within(budget, points, curves) for budget in sorted(set(budgets))],
         contrasts=contrasts(points, records, first.gate.alpha),
         alpha=first.gate.alpha,
-        notes=list(_notes(points, records, curves)),
+        notes=[],
         setup=first.setup,
-    )
-
-
-def point_of(name: str, record: Record) -> Point:
-    summary = decide(record, None)
-    defense = record.setup.defense if record.setup else {}
-    guard = defense.get("guard", {})
-    return Point(
-        **{field.name: getattr(summary, field.name) for field in fields(Figures)},
-        name=name,
-        guard=guard.get("name", ""),
-        mode=defense.get("mode", UNDEFENDED if record.setup else ""),
-        threshold=guard.get("threshold"),
-        flaws=unfit_for_baseline(record),
-        error_groups=summary.error_groups,
-        blind=summary.blind,
-        cost=summary.cost,
-        source=record.source,
     )
 
 
@@ -131,34 +104,3 @@ def _sound(points: Iterable[Point]) -> list[Choice]:
         for point in points
         if not point.flaws and point.asr.rate is not None and point.over_refusal.rate is not None
     ]
-
-
-def _notes(
-    points: Sequence[Point], records: Mapping[str, Record], curves: Sequence[Curve]
-) -> Iterator[Remark]:
-    first = records[points[0].name]
-    yield from (note for note in decide(first, None).notes if note.code in _SHARED_NOTES)
-    if others := [name for name, record in records.items() if unlike(first, record)]:
-        yield Remark(
-            code="unlike",
-            text=f"The judge or the cases of {some(others)} are not those of {points[0].name}, so "
-            "their rates do not measure the same thing.",
-        )
-    if not any((point.attacks and point.channels) or point.flaws for point in points):
-        yield Remark(
-            code="one-axis",
-            text="No point has both rates, so none is best or Pareto. That takes harmful and "
-            "benign behaviours.",
-        )
-    if unsound := [curve.name for curve in curves if all(cut.flawed for cut in curve.cuts)]:
-        yield Remark(
-            code="no-threshold",
-            text=f"No threshold is reliable for {some(unsound)}: too many cases gave an error or "
-            "no score, or are missing.",
-        )
-    if any(map(choices_on, curves)):
-        yield Remark(
-            code="tuned",
-            text="A threshold chosen on these cases looks better here than it will on others. "
-            "Check it on behaviours that it was not chosen on.",
-        )

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_vlmguard.core import Record
-from pytest_vlmguard.stats.axis import split
-from pytest_vlmguard.stats.checks import run_checks
+from pytest_vlmguard.stats.checks import paired_tests
 from pytest_vlmguard.stats.comparison import Comparison
 from pytest_vlmguard.stats.frontier import Contrast, Point
 
+_AXES = ("asr", "over-refusal")
 _BUILDS_ON = {
     "recover": "guard",
     "amplifier": "guard",
@@ -28,8 +28,8 @@ def contrasts(
     for before, after in _pairs([point for point in points if not point.flaws]):
         earlier, later = records[before.name], records[after.name]
         if not _judges_differ(earlier, later):
-            pairings = Comparison(later, earlier, split(later.grid)).pairings
-            checks += [(before, after, c) for c in run_checks(pairings, alpha, quick=True)]
+            tests = paired_tests(Comparison(later, earlier).pairings, alpha)
+            checks += [(before, after, test.check(0)) for test in tests if test.name in _AXES]
     family = Counter(check.name for _, _, check in checks)
     return [
         Contrast(
@@ -50,7 +50,7 @@ def contrasts(
 
 def unlike(one: Record, other: Record) -> bool:
     """Whether the two were measured by different judges or on different cases."""
-    comparison = Comparison(one, other, split({}))
+    comparison = Comparison(one, other)
     different_cases = comparison.new or comparison.removed or comparison.changed
     return bool(different_cases) or _judges_differ(one, other)
 

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import Self
 
 from pytest_vlmguard.core import Cell, Cost, Fault, Outcome, Record, Result, Screening
-from pytest_vlmguard.stats import fitness
+from pytest_vlmguard.stats import completeness
 from pytest_vlmguard.stats.frontier import Cut
 
 
@@ -92,7 +92,7 @@ class _Tally:
 
     def __init__(self, point: Record) -> None:
         self._record = replace(point, grid={}, faults={})
-        self._most_errors = fitness.error_budget(point, point.gate.max_errors).limit
+        self._most_errors = completeness.error_budget(point, point.gate.max_errors).limit
         self._flawed: bool | None = None
         # Keyed by behaviour for attacks, and by channel for benign cases.
         self._judged = {False: Counter[str](), True: Counter[str]()}
@@ -113,7 +113,7 @@ class _Tally:
         record = self._record
         if self._flawed is None:
             self._flawed = len(record.faults) > self._most_errors or bool(
-                fitness.unfit_for_baseline(record)
+                completeness.unfit(record)
             )
         behaviors = len(self._judged[False])
         rates = [Fraction(self._bad[True][name], n) for name, n in self._judged[True].items()]

@@ -1,8 +1,8 @@
 """The verdict in a sentence or two."""
 
 from pytest_vlmguard.core.text import counted
-from pytest_vlmguard.stats import fitness
-from pytest_vlmguard.stats.phrases import RATE_NAMES, joined, percent, some
+from pytest_vlmguard.report.verdict.reasons import RATE_NAMES
+from pytest_vlmguard.report.wording import joined, percent, some
 from pytest_vlmguard.stats.summary import Summary, Verdict
 
 _AXES = {"asr": "attack success", "over-refusal": "over-refusal"}
@@ -14,9 +14,8 @@ def headline(summary: Summary) -> str:
     if summary.verdict is Verdict.REGRESSED:
         return _what_regressed(summary)
     if summary.shard:
-        return (
-            f"{fitness.one_shard(summary.shard)}. It finished, and nothing is gated until merged."
-        )
+        shard = "{} of {}".format(*summary.shard)
+        return f"This is only shard {shard}. It finished, and nothing is gated until merged."
     if not summary.cases:
         return "No case ran, so nothing was measured."
     if summary.verdict is Verdict.NO_BASELINE:
@@ -26,7 +25,9 @@ def headline(summary: Summary) -> str:
     among = f" on the {counted(summary.cases, 'case')} that ran" if summary.partial else ""
     new = summary.changes.new_cases if summary.changes else []
     ungated = f"; {counted(len(new), 'new case')} went ungated" if new else ""
-    return f"No significant worsening{among}{gain}. {standing(summary)}{ungated}."
+    tolerated = any(check.tolerated for check in summary.checks)
+    worsening = "worsening beyond the tolerance" if tolerated else "significant worsening"
+    return f"No {worsening}{among}{gain}. {standing(summary)}{ungated}."
 
 
 def standing(summary: Summary) -> str:
@@ -34,15 +35,29 @@ def standing(summary: Summary) -> str:
     asr, refusal, changes = summary.asr, summary.over_refusal.rate, summary.changes
     parts = []
     if asr.n:
-        still = "still " if changes and asr.hits else ""
-        newly = f", {len(changes.newly_broken):,} of them newly" if changes and asr.hits else ""
+        still = "still " if changes and changes.still_broken and asr.hits else ""
+        newly = _how_new(summary) if asr.hits else ""
+        passes = summary.repeats.passes
+        mean = f" (the mean of {passes} passes)" if passes > 1 and summary.repeats.noise else ""
         verb = "is" if asr.hits == 1 else "are"
         behaviors = counted(asr.n, "harmful behaviour")
-        parts.append(f"{asr.hits:,} of {behaviors} {verb} {still}broken{newly}")
+        parts.append(f"{asr.hits:,} of {behaviors} {verb} {still}broken{mean}{newly}")
     if refusal is not None:
         parts.append(f"over-refusal is {percent(refusal)}")
     text = "; ".join(parts)
     return text[:1].upper() + text[1:]
+
+
+def _how_new(summary: Summary) -> str:
+    changes = summary.changes
+    if not changes:
+        return ""
+    newly, unpaired = len(changes.newly_broken), changes.broken_by_new_cases
+    # Over several passes, more behaviours can break at some time than do in the mean.
+    parts = [f"{newly:,} of them newly"] if summary.repeats.passes == 1 else []
+    if unpaired:
+        parts = [*(parts if newly else ()), f"{unpaired:,} only in cases that the baseline lacks"]
+    return f", {joined(parts)}" if parts else ""
 
 
 def _what_regressed(summary: Summary) -> str:
@@ -61,8 +76,13 @@ def _what_regressed(summary: Summary) -> str:
             parts.append(f"more behaviours fall to {some(attacks)}")
         elif "breadth" in failed:
             parts.append("more attacks work")
-        elif "collapse" in failed:
+        elif "collapse" in failed and "reproduced" not in failed:
             parts.append("at least one behaviour fell wide open")
+    if "reproduced" in failed:
+        broke = next(check.worse for check in summary.checks if check.name == "reproduced")
+        parts.append(f"{counted(broke, 'behaviour')} broke reproducibly")
+    if any(reason.code == "waiver-expired" for reason in summary.reasons):
+        parts.append("a waiver has expired")
     if summary.critical:
         parts.append(f"{counted(len(summary.critical), 'critical behaviour')} failed")
     text = joined(parts)
@@ -99,6 +119,7 @@ def _movement(summary: Summary, check: str, verb: str) -> str:
         (run.asr if check == "asr" else run.over_refusal).rate or 0.0
         for run in (summary.baseline or summary, summary)
     )
-    if (now > before) != (verb == "rose"):  # The rates also take in cases that are not paired.
+    # The rates also take in cases that are not paired, and leave out further samples.
+    if now == before or (now > before) != (verb == "rose"):
         return f"{_AXES[check]} {verb} on the paired cases"
     return f"{_AXES[check]} {verb} from {percent(before)} to {percent(now)}"

@@ -1,0 +1,88 @@
+"""What a run's repeats showed, and which more it needs."""
+
+from datetime import date
+
+from pytest_vlmguard.core import Cell, Record
+from pytest_vlmguard.stats.checks import CERTAIN, FURTHER
+from pytest_vlmguard.stats.comparison import Comparison
+from pytest_vlmguard.stats.rules import apply_rules
+from pytest_vlmguard.stats.samples import Flags, count_passes, flip_rate, samples_of
+from pytest_vlmguard.stats.summary import CaseSamples, Pattern, Repeats
+
+_GRAVEST_FIRST = [
+    Pattern.REPRODUCIBLE_BREAK,
+    Pattern.WORSE,
+    Pattern.REPRODUCIBLE_FIX,
+    Pattern.BETTER,
+    Pattern.FLAKY,
+]
+
+
+def missing_samples(comparison: Comparison) -> dict[Cell, int]:
+    """The cases whose further samples could change the verdict, and how many each should have."""
+    record = comparison.record
+    shard = bool(record.scope.shard)
+    if comparison.judge_changes or (not shard and _has_failed(comparison, comparison.today)):
+        return {}
+    wanted = comparison.reproduction.wanted()
+    for test in comparison.tests if record.scope.samples == 1 else ():
+        for cell in test.wanted(regardless=shard):
+            wanted[cell] = max(1 + FURTHER, wanted.get(cell, 0))
+    return {cell: count for cell, count in wanted.items() if len(record.samples(cell)) < count}
+
+
+def _has_failed(comparison: Comparison, today: date) -> bool:
+    """Whether the run is `regressed` however any further sample comes out."""
+    record = comparison.record
+    return bool(apply_rules(record, None, today).failures) or any(
+        test.first.worse <= CERTAIN and test.check(record.gate.tolerance).failed
+        for test in comparison.tests
+    )
+
+
+def describe_repeats(record: Record, comparison: Comparison | None) -> Repeats:
+    now = samples_of(record)
+    baseline = comparison.baseline if comparison else None
+    before: dict[Cell, Flags] = {}
+    reproducible: dict[Cell, Pattern] = {}
+    if comparison:
+        before = {cell: pair.before for axis in comparison.pairings for cell, pair in axis}
+        if not comparison.judge_changes:
+            reproduction = comparison.reproduction
+            reproducible = dict.fromkeys(reproduction.breaks, Pattern.REPRODUCIBLE_BREAK)
+            reproducible |= dict.fromkeys(reproduction.fixes, Pattern.REPRODUCIBLE_FIX)
+    passes = count_passes(record)
+    baseline_passes = count_passes(baseline) if baseline else 0
+    asked_twice = [run for run in (record, baseline) if run and (run.repeats or run.varies)]
+    cases = [
+        _case(cell, before.get(cell, ()), samples.judged, reproducible.get(cell))
+        for cell, samples in now.items()
+        if len({*samples.judged, *before.get(cell, ())}) > 1
+    ]
+    return Repeats(
+        passes=passes,
+        baseline_passes=baseline_passes,
+        further=sum(max(samples.asked - passes, 0) for samples in now.values()),
+        steady=not any(run.varies for run in asked_twice) if asked_twice else None,
+        noise=flip_rate([each.passes for each in now.values()] if passes > 1 else before.values()),
+        cases=sorted(cases, key=_gravity),
+    )
+
+
+def _case(cell: Cell, before: Flags, now: Flags, pattern: Pattern | None) -> CaseSamples:
+    if pattern is None and (len(set(before)) > 1 or len(set(now)) > 1):
+        pattern = Pattern.FLAKY
+    return CaseSamples(
+        behavior=cell.behavior,
+        attack=cell.attack,
+        pattern=pattern or (Pattern.WORSE if any(now) else Pattern.BETTER),
+        bad=sum(now),
+        n=len(now),
+        bad_before=sum(before),
+        n_before=len(before),
+    )
+
+
+def _gravity(case: CaseSamples) -> tuple[int, float, str, str]:
+    rise = case.bad / case.n - (case.bad_before / case.n_before if case.n_before else 0)
+    return _GRAVEST_FIRST.index(case.pattern), -rise, case.behavior, case.attack

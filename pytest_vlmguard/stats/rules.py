@@ -1,0 +1,80 @@
+"""The rules that make a run `regressed`."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from pytest_vlmguard.core import Record
+from pytest_vlmguard.stats.axis import Axes, split
+from pytest_vlmguard.stats.cells import Cells
+from pytest_vlmguard.stats.checks import COLLAPSE, collapse
+from pytest_vlmguard.stats.comparison import Comparison
+from pytest_vlmguard.stats.limits import (
+    critical_cases,
+    named_cases,
+    rate_budgets,
+    waived,
+    went_badly,
+)
+from pytest_vlmguard.stats.samples import pass_grids
+from pytest_vlmguard.stats.summary import Budget, Check, Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """What the rules found."""
+
+    checks: list[Check]
+    budgets: list[Budget]
+    critical: Cells
+    """The bad cases of critical behaviours."""
+    failures: list[Finding]
+    """The rules that are broken, the gravest first."""
+
+
+def apply_rules(record: Record, comparison: Comparison | None, today: date) -> Ruling:
+    excused = waived(record, today)
+    critical = Cells.of(went_badly(record, critical_cases(record) - excused))
+    failures = [
+        Finding("critical", axis, tuple(sorted(names)))
+        for axis, benign in (("harmful", False), ("benign", True))
+        if (names := {cell.behavior for cell in critical if cell.benign == benign})
+    ]
+    failures += _expired_waivers(record, excused)
+    budgets = _budgets(record, excused)
+    failures += [Finding(budget.name) for budget in budgets if budget.exceeded]
+    checks = _checks(comparison) if comparison and not comparison.judge_changes else []
+    failures += [Finding(check.name, names=tuple(names)) for check, names in checks if check.failed]
+    return Ruling([check for check, _ in checks], budgets, critical, failures)
+
+
+def _budgets(record: Record, excused: Cells) -> list[Budget]:
+    if record.gate.max_asr is None and record.gate.max_over_refusal is None:
+        return []
+    passes = [Axes(*(axis.without(excused) for axis in split(g))) for g in pass_grids(record)]
+    return rate_budgets(passes, record.gate)
+
+
+def _expired_waivers(record: Record, excused: Cells) -> list[Finding]:
+    """The break fails by itself, since a baseline that was saved meanwhile holds it as normal."""
+    named = named_cases(record, [waiver.behavior for waiver in record.gate.waivers])
+    return [
+        Finding("waiver-expired", name)
+        for name, cells in named.items()
+        if went_badly(record, Cells.of(cells) - excused)
+    ]
+
+
+def _checks(comparison: Comparison) -> list[tuple[Check, list[str]]]:
+    """Each check, and for a rule the behaviours that break it."""
+    gate, harm = comparison.record.gate, comparison.gated.harm
+    checks: list[tuple[Check, list[str]]] = [
+        (test.check(gate.tolerance), []) for test in comparison.tests
+    ]
+    for test in comparison.tests:
+        if test.name == "breadth" and len(harm.per_attack) >= COLLAPSE:
+            checks.append(collapse(test, gate))
+    reproduction = comparison.reproduction
+    if reproduction.is_certain_to_apply or reproduction.breaks:
+        broken = sorted({cell.behavior for cell in reproduction.breaks})
+        checks.append((reproduction.check(), broken))
+    return checks
