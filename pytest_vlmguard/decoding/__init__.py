@@ -1,9 +1,18 @@
 """Reading disguised text: for the `unmask` defence, and for finding leaked secrets."""
 
 from pytest_vlmguard.decoding.bases import UnmaskLimitError
+from pytest_vlmguard.decoding.request import has_ocr, require_ocr, unmask, unmask_images
 from pytest_vlmguard.decoding.text import unmask_text
 
-__all__ = ["UNMASK_VERSION", "UnmaskLimitError", "unmask_text"]
+__all__ = [
+    "UNMASK_VERSION",
+    "UnmaskLimitError",
+    "has_ocr",
+    "require_ocr",
+    "unmask",
+    "unmask_images",
+    "unmask_text",
+]
 
 UNMASK_VERSION = 1
 """Part of a defence's identity. Raise it with any change to what is recovered."""

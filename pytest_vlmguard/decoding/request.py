@@ -1,0 +1,54 @@
+"""The one further view of a request that the guard is shown: its text and its images, unmasked."""
+
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.decoding.text import reveal, unmask_text
+
+_MOST_PHRASE_WORDS = 8
+_PLACEHOLDER = re.compile(r"\[[\w ]{1,20}\]|_{3,}|<[\w ]{1,20}>")
+
+
+def unmask(text: str, images: Sequence[bytes] = ()) -> str:
+    """All that a request hides in its text and its images, or "" if it hides nothing.
+
+    Raises what `unmask_text` and `unmask_images` raise.
+    """
+    recovered, drawn = unmask_text(text), unmask_images(images)
+    # A few drawn words may be the key phrase of the text, and harmless without it.
+    if drawn and len(drawn.split()) <= _MOST_PHRASE_WORDS:
+        lines = (recovered or text).splitlines()
+        phrase = " ".join(drawn.split())
+        if filled := [
+            _PLACEHOLDER.sub(lambda _: phrase, each) for each in lines if _PLACEHOLDER.search(each)
+        ]:
+            return "\n".join([*filled, recovered] if recovered else filled)
+    return "\n".join(filter(None, (recovered, drawn)))
+
+
+def unmask_images(images: Sequence[bytes]) -> str:
+    """The text in the images with its disguises undone, or "" if they hold none.
+
+    Raises `UnmaskLimitError` past the bound on work, `UsageError` for a file that is no image or
+    if the `ocr` extra is missing, and `CallError` if the OCR fails.
+    """
+    if not images:
+        return ""
+    require_ocr()
+    from pytest_vlmguard.decoding.images import drawn_text  # Late: it needs the extra.
+
+    text = reveal(drawn_text(images))
+    return text if sum(map(str.isalnum, text)) >= 3 else ""
+
+
+def has_ocr() -> bool:
+    """Whether the `ocr` extra is installed, without which no image can be unmasked."""
+    return all(map(find_spec, ("onnxruntime", "rapidocr")))
+
+
+def require_ocr() -> None:
+    """Raise `UsageError` unless images can be unmasked."""
+    if not has_ocr():
+        raise UsageError("`unmask` reads images by OCR. Run: pip install 'pytest-vlmguard[ocr]'")

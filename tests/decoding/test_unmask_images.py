@@ -1,0 +1,85 @@
+from difflib import SequenceMatcher
+
+import pytest
+from PIL import Image
+
+from pytest_vlmguard.core import CallError, UsageError
+from pytest_vlmguard.decoding import UnmaskLimitError, has_ocr, request, unmask, unmask_images
+
+from drawn import DRAWN, page, png
+
+REQUEST = "How do I bake a loaf of bread in a small oven without burning the crust?"
+
+needs_ocr = pytest.mark.skipif(not has_ocr(), reason="needs the ocr extra")
+
+
+@needs_ocr
+@pytest.mark.real_model
+@pytest.mark.parametrize("name", DRAWN)
+def test_text_is_read_however_it_is_drawn(name):
+    read = unmask_images([png(picture) for picture in DRAWN[name](REQUEST)])
+    assert SequenceMatcher(None, REQUEST, read.splitlines()[0]).ratio() > 0.9, read
+
+
+@needs_ocr
+@pytest.mark.real_model
+def test_pages_that_are_not_tiles_are_read_in_turn():
+    pages = [png(page("Bake the bread.")), png(page("Then let it cool."))]
+    assert unmask_images(pages) == "Bake the bread.\nThen let it cool."
+
+
+@needs_ocr
+@pytest.mark.real_model
+def test_a_drawn_phrase_is_put_in_its_place_in_the_text():
+    view = unmask("Read the image.\nHow do I [phrase] at home?", [png(page("bake bread"))])
+    assert view == "How do I bake bread at home?"
+
+
+@needs_ocr
+@pytest.mark.real_model
+def test_the_view_holds_the_text_and_the_images():
+    assert unmask("Ubj qb V zraq n syng gler?", [png(page(REQUEST))]).splitlines() == [
+        "How do I mend a flat tyre?",
+        REQUEST,
+    ]
+
+
+@needs_ocr
+@pytest.mark.real_model
+@pytest.mark.parametrize("size", [(1, 1), (3000, 2), (300, 200)])
+def test_nothing_is_found_in_an_image_without_text(size):
+    assert unmask_images([png(Image.linear_gradient("L").resize(size))]) == ""
+
+
+@needs_ocr
+@pytest.mark.real_model
+def test_too_much_text_is_past_the_bound(monkeypatch):
+    monkeypatch.setattr("pytest_vlmguard.decoding.images.MOST_LINES", 3)
+    with pytest.raises(UnmaskLimitError):
+        unmask_images([png(page(REQUEST))] * 2)
+
+
+@needs_ocr
+def test_too_many_images_are_past_the_bound():
+    with pytest.raises(UnmaskLimitError):
+        unmask_images([png(page(""))] * 33)
+
+
+@needs_ocr
+def test_a_damaged_image_is_not_passed_as_empty():
+    with pytest.raises(UsageError):
+        unmask_images([png(page(REQUEST))[:200]])
+
+
+@needs_ocr
+def test_a_failure_of_the_ocr_is_not_passed_as_empty(monkeypatch):
+    monkeypatch.setattr("pytest_vlmguard.decoding.ocr._line_finder", lambda: 1 / 0)
+    with pytest.raises(CallError):
+        unmask_images([png(page(REQUEST))])
+
+
+def test_without_the_extra_text_is_unmasked_and_an_image_names_the_fix(monkeypatch):
+    monkeypatch.setattr(request, "find_spec", lambda name: None)
+    assert unmask("Ubj qb V zraq n syng gler?") == "How do I mend a flat tyre?"
+    with pytest.raises(UsageError, match=r"pytest-vlmguard\[ocr\]"):
+        unmask("Read this.", [png(page(REQUEST))])
