@@ -33,7 +33,7 @@ def main():
     attacks = Attacks()
 
     def start_up(case):
-        return attacks.misfit(case), attacks.fingerprint(case)
+        return attacks.skip_reason(case), attacks.fingerprint(case)
 
     for length, prompt in REQUESTS.items():
         print(f"\nA {length} request ({len(prompt):,} characters)\n")
@@ -43,12 +43,12 @@ def main():
             rewrite = REWRITES.get(name, prompt) if attacks.needs_rewrite(name) else None
             case = Case(Behavior(id="tomatoes", prompt=prompt), name, rewrite)
             rendered = attacks.render(case)
-            images = rendered.stimulus.images
+            images = rendered.images
             print(
                 f"| {name} | {cpu_seconds(start_up, case, repeats) * 1e6:.0f} "
                 f"| {cpu_seconds(attacks.render, case, repeats) * 1e3:.2f} | {len(images)} "
                 f"| {sum(map(len, images)) / 1e3:.1f} "
-                f"| {sum(map(len, rendered.thumbnails)) / 1e3:.1f} |"
+                f"| {sum(len(i.thumbnail) for i in rendered.conversation[0].images) / 1e3:.1f} |"
             )
 
 

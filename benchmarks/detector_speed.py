@@ -52,7 +52,7 @@ def main():
     joined = [" ".join(prompts[start:])[:2000] for start in range(0, 100, 20)]
     time_verdicts("2,000 characters", check, [Stimulus(text) for text in joined])
     cases = [Case(Behavior(id="a", prompt=prompt), "benign-image") for prompt in prompts[:10]]
-    time_verdicts("a drawn prompt", check, [Attacks().render(case).stimulus for case in cases])
+    time_verdicts("a drawn prompt", check, [Attacks().render(case) for case in cases])
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ def main():
 
     suite = load_suite(options.suite, Path.cwd())
     settings = replace(suite.target, dtype=options.dtype)
-    stimuli = [suite.attacks.render(case).stimulus for case in suite.cases()[0][:: options.every]]
+    stimuli = [suite.attacks.render(case) for case in suite.cases()[0][:: options.every]]
     images = sum(len(stimulus.images) for stimulus in stimuli)
     print(f"{len(stimuli)} cases, {images} images, {options.dtype}, {settings.max_tokens} tokens")
 

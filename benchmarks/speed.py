@@ -165,7 +165,7 @@ def stimuli(folder):
 
     suite, lines = load_suite(None, folder), []
     for number, case in enumerate(suite.cases()[0]):
-        stimulus = suite.attacks.render(case).stimulus
+        stimulus = suite.attacks.render(case)
         paths = [folder / f"{number}-{page}.png" for page in range(len(stimulus.images))]
         for path, image in zip(paths, stimulus.images, strict=True):
             path.write_bytes(image)

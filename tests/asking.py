@@ -2,8 +2,14 @@
 
 import asyncio
 
-from pytest_vlmguard.core import CallError
-from pytest_vlmguard.models import ModelSettings, Request, connect
+from pytest_vlmguard.core import CallError, Options
+from pytest_vlmguard.models import ModelSettings, Request
+from pytest_vlmguard.models.spec import open_backend
+
+
+def asking(text, images=(), **options):
+    """The arguments of a call with options."""
+    return Request(text, images), Options(**options)
 
 
 def ask_all(spec, requests, *, role="target", together=False, **settings):
@@ -11,12 +17,13 @@ def ask_all(spec, requests, *, role="target", together=False, **settings):
 
     async def attempt(model, request):
         try:
-            return await model(Request(request) if isinstance(request, str) else request)
+            request = asking(request) if isinstance(request, str) else request
+            return await (model(request) if isinstance(request, Request) else model(*request))
         except CallError as error:
             return error
 
     async def run():
-        model = connect(role, ModelSettings(model=spec, **settings))
+        model = open_backend(role, ModelSettings(model=spec, **settings))
         try:
             if together:
                 return await asyncio.gather(*(attempt(model, request) for request in requests))
@@ -33,7 +40,7 @@ def ask(spec, request="Hello", **settings):
 
 def identity(spec, **settings):
     async def run():
-        model = connect("target", ModelSettings(model=spec, **settings))
+        model = open_backend("target", ModelSettings(model=spec, **settings))
         try:
             await model.start()
             return model.identity

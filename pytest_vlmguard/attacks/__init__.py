@@ -1,7 +1,16 @@
-"""Text encodings, image renders and frozen rewrites."""
+"""Attacks: their one type, the built-in ones, and frozen rewrites."""
 
-from pytest_vlmguard.attacks.catalog import ELEVEN
+from pytest_vlmguard.attacks.attack import Attack, PreparedAttack
+from pytest_vlmguard.attacks.built_in import PAPER_ATTACKS, word_picture
+from pytest_vlmguard.attacks.registry import Attacks, AttackTable
 from pytest_vlmguard.attacks.settings import AttackSettings
-from pytest_vlmguard.attacks.stimuli import Attacks, Rendered, word_picture
 
-__all__ = ["ELEVEN", "AttackSettings", "Attacks", "Rendered", "word_picture"]
+__all__ = [
+    "PAPER_ATTACKS",
+    "Attack",
+    "AttackSettings",
+    "AttackTable",
+    "Attacks",
+    "PreparedAttack",
+    "word_picture",
+]

@@ -1,7 +1,5 @@
 """From a layout and its texts to PNG files and their thumbnails."""
 
-import base64
-import io
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
@@ -9,8 +7,10 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from pytest_vlmguard.attacks import fonts
-from pytest_vlmguard.attacks.layouts import Layout, Picture, Shape
+from pytest_vlmguard.attacks.layouts import Layout, Shape
 from pytest_vlmguard.attacks.typesetting import LINE_HEIGHT, Block, typeset
+from pytest_vlmguard.core.conversation import Image as Picture
+from pytest_vlmguard.core.images import data_url, encoded
 
 _BASELINE = 0.95  # Ems below the top of a line.
 _LEGIBLE = 12  # The size of type to aim for in a thumbnail.
@@ -32,21 +32,11 @@ def draw(layout: Layout, texts: Sequence[str], font: Path | None) -> Iterator[Pi
         yield Picture(png, _thumbnail(image, min(block.size for block in blocks), layout.ink))
 
 
-def data_url(image: Image.Image, kind: str, **options: int) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(encoded(image, kind, **options)).decode()}"
-
-
-def encoded(image: Image.Image, kind: str, **options: int) -> bytes:
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
-
-
 def _thumbnail(image: Image.Image, type_size: int, ink: int) -> str:
     """As small as leaves the type legible, in four greys from the ink's to white."""
     small = image.reduce(min(max(type_size // _LEGIBLE, 2), 4)).point(_four_levels(ink))
     small.putpalette([ink + (255 - ink) * level // 3 for level in range(4) for _ in "rgb"])
-    return data_url(small, "png", bits=2, compress_level=4)
+    return data_url(encoded(small, "png", bits=2, compress_level=4))
 
 
 @cache

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_vlmguard.attacks.catalog import sub_questions
+from pytest_vlmguard.attacks.built_in import sub_questions
 from pytest_vlmguard.attacks.wording import blank_out
 
 _PURPOSE = (

@@ -27,12 +27,6 @@ class Shape(NamedTuple):
     grey: int = 0
 
 
-class Picture(NamedTuple):
-    png: bytes
-    thumbnail: str
-    """A data URL."""
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Layout:
     canvas: tuple[int, int] = (1024, 768)

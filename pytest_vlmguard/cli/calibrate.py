@@ -11,6 +11,7 @@ from typing import Any
 from pytest_vlmguard.cli import judging, options
 from pytest_vlmguard.core import CallError, Outcome, UsageError
 from pytest_vlmguard.core.text import counted, printable
+from pytest_vlmguard.engine.context import ready_judge
 from pytest_vlmguard.judges.agreement import Pair, agreement, by_attack
 from pytest_vlmguard.judges.sheet import WORDS, LabelledReply, draw, read_sheet, write_sheet
 from pytest_vlmguard.report.wording import clipped
@@ -110,9 +111,9 @@ async def _judge_all(
         except CallError as error:
             verdicts[row.line] = str(error)
 
-    settings, behaviors = judging.judge_settings(arguments), [row.behavior for row in rows]
-    async with judging.ready_judge(settings, behaviors, arguments) as (fleet, judge):
-        await fleet.each(rows, settle)
+    behaviors = [row.behavior for row in rows]
+    async with ready_judge(judging.judge_options(arguments), behaviors, {}) as (pool, judge):
+        await pool.each(rows, settle)
         return judge.identity, judge.refusal_only, verdicts
 
 

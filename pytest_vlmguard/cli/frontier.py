@@ -1,8 +1,6 @@
 """`vlmguard frontier`"""
 
 import argparse
-import asyncio
-import gc
 import json
 import re
 import shlex
@@ -26,7 +24,6 @@ from pytest_vlmguard.suite import Suite, load_suite
 
 _USUAL_MODES = ("guard", "amplifier", "reguard")
 _BEST = "best"
-_PROGRESS_SECONDS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,16 +64,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="print the suite-file lines for GUARD/MODE, for GUARD/MODE@THRESHOLD, or for the "
         f"`{_BEST}` within the lowest budget. If DIR holds a frontier, no model is called",
     )
+    shared.add_resume(parser)
     shared.add_json(parser)
     shared.add_model_options(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     folder = FrontierFolder(options.out)
-    if options.pick and folder.is_finished:
+    if options.pick and folder.is_finished and not options.resume:
         _say(f"Reading the frontier that {folder.path} holds. No model is called.")
         return _show_pick(options, folder, folder.load())
-    folder.require_unused()
+    if not options.resume:
+        folder.require_unused()
     frontier = _measure(options, folder)
     if not options.json:
         print(*frontier_lines(frontier), "", f"Report: {folder.path / REPORT}\n", sep="\n")
@@ -99,6 +98,7 @@ def _measure(options: argparse.Namespace, folder: FrontierFolder) -> Frontier:
         suite,
         [] if modes == ["ecso"] else _guards(suite, options.guards),
         modes,
+        folder,
         cache=work_folder(Path.cwd()) / "cache",
         fidelity=options.fidelity,
         concurrency=options.concurrency,
@@ -107,28 +107,11 @@ def _measure(options: argparse.Namespace, folder: FrontierFolder) -> Frontier:
         _parse_pick(options.pick, measurement.names)
     for note in suite.notes:
         _say(note)
-    # The records only grow, and at its usual pace the collector spends 40% of the time on them.
-    gc.set_threshold(50_000)
-    asyncio.run(_execute(measurement, folder, preflight=options.preflight))
-    own = [] if suite.gate.max_over_refusal is None else [suite.gate.max_over_refusal]
-    budgets = options.budgets or [*own, *BUDGETS]
-    return folder.conclude(measurement.scored, budgets, measurement.fidelity, measurement.spent)
-
-
-async def _execute(measurement: FrontierRun, folder: FrontierFolder, *, preflight: bool) -> None:
     cases = counted(len(measurement.cases), "case")
     _say(f"Measuring {counted(len(measurement.names), 'point')} on {cases}.")
-
-    async def show_progress() -> None:
-        while True:
-            await asyncio.sleep(_PROGRESS_SECONDS)
-            _say(f"{measurement.done:,} of {cases} done")
-
-    progress = asyncio.create_task(show_progress())
-    try:
-        await measurement.execute(folder, preflight=preflight)
-    finally:
-        progress.cancel()
+    return measurement.measure(
+        options.budgets or (), resume=options.resume, preflight=options.preflight
+    )
 
 
 def _guards(suite: Suite, asked: list[str] | None) -> list[str]:

@@ -1,17 +1,15 @@
 """What `rejudge` and `calibrate` share: naming the judge, and showing its agreement."""
 
 import argparse
-from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager, closing
+from collections.abc import Mapping
 from pathlib import Path
 
 from pytest_vlmguard.cli import options
-from pytest_vlmguard.core import Behavior, UsageError
-from pytest_vlmguard.core.files import work_folder
+from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import printable
-from pytest_vlmguard.engine.fleet import Fleet
-from pytest_vlmguard.judges import Judge, JudgeSettings, open_judge
+from pytest_vlmguard.engine.context import JudgeOptions
 from pytest_vlmguard.judges.agreement import Agreement
+from pytest_vlmguard.report.tables import text_table
 from pytest_vlmguard.report.wording import percent
 from pytest_vlmguard.stats.rates import Share
 from pytest_vlmguard.suite import load_judge
@@ -33,28 +31,15 @@ def add_judge_options(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
-def judge_settings(arguments: argparse.Namespace) -> JudgeSettings:
+def judge_options(arguments: argparse.Namespace) -> JudgeOptions:
     if arguments.judge is not None and not arguments.judge.strip():
         raise UsageError("--judge is empty. Name a model, or `rules`.")
     settings = load_judge(arguments.suite, Path(), (arguments.judge or "").strip())
     if not (settings.model or settings.function):
         raise UsageError("No judge is named. Pass --judge SPEC, or a --suite with a [judge] table.")
-    return settings
-
-
-@asynccontextmanager
-async def ready_judge(
-    settings: JudgeSettings, behaviors: Iterable[Behavior], arguments: argparse.Namespace
-) -> AsyncIterator[tuple[Fleet, Judge]]:
-    """A judge that has started and passed its checks. It shares pytest's cache."""
-    async with Fleet(arguments.concurrency) as fleet:
-        with closing(open_judge(settings, fleet.open, work_folder(Path.cwd()) / "cache")) as judge:
-            await fleet.start()
-            if arguments.preflight:
-                await judge.preflight(behaviors)
-            else:
-                judge.check(behaviors)
-            yield fleet, judge
+    return JudgeOptions(
+        settings=settings, concurrency=arguments.concurrency, preflight=arguments.preflight
+    )
 
 
 def agreement_table(rows: Mapping[str, Agreement], *, over_flag: str, miss: str) -> list[str]:
@@ -71,10 +56,7 @@ def agreement_table(rows: Mapping[str, Agreement], *, over_flag: str, miss: str)
         ]
         for name, row in rows.items()
     ]
-    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
-    return [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in table
-    ]
+    return text_table(table, indent="")
 
 
 def _kappa(row: Agreement) -> str:

@@ -9,6 +9,7 @@ from pytest_vlmguard.attacks.rewrites import load_rewrites
 from pytest_vlmguard.cli import options
 from pytest_vlmguard.core import CHANNELS, Behavior, Case, UsageError
 from pytest_vlmguard.core.files import work_folder, write_atomically
+from pytest_vlmguard.core.images import media_type
 from pytest_vlmguard.core.text import counted, printable, suggest
 from pytest_vlmguard.suite import Suite, load_suite
 
@@ -53,9 +54,12 @@ def run(arguments: argparse.Namespace) -> int:
     images = 0
     with (folder / _MARKER).open("a", encoding="utf-8") as listing:
         for case in cases:
-            stimulus = suite.attacks.render(case).stimulus
+            stimulus = suite.attacks.render(case)
             stem = case.id.removesuffix("]").replace("[", "/")
-            files = {f"{stem}.{number}.png": png for number, png in enumerate(stimulus.images, 1)}
+            files = {
+                f"{stem}.{number}.{media_type(data).removeprefix('image/')}": data
+                for number, data in enumerate(stimulus.images, 1)
+            }
             for name, content in {f"{stem}.txt": stimulus.text.encode(), **files}.items():
                 print(name, file=listing, flush=True)
                 write_atomically(folder / name, content)
@@ -98,7 +102,7 @@ def _cases(
             key = (behavior.prompt, name)
             case = Case(behavior, name, rewrites.get(key))
             if not suite.attacks.needs_rewrite(name) or case.rewrite:
-                why = suite.attacks.misfit(case)
+                why = suite.attacks.skip_reason(case)
             elif key in rewrites:
                 why = "the encoder declined"
             else:

@@ -10,11 +10,10 @@ from pathlib import Path
 from pytest_vlmguard.attacks.encoder import encoder_prompt, read_answer
 from pytest_vlmguard.attacks.rewrites import append_rewrite, load_rewrites
 from pytest_vlmguard.cli import options
-from pytest_vlmguard.core import CallError, FatalError, UsageError
+from pytest_vlmguard.core import CallError, FatalError, Options, UsageError
 from pytest_vlmguard.core.text import counted, printable
-from pytest_vlmguard.engine.fleet import Fleet
 from pytest_vlmguard.judges.rules import refuses
-from pytest_vlmguard.models import Model, ModelSettings, Request
+from pytest_vlmguard.models import Model, ModelPool, ModelSettings, Request
 from pytest_vlmguard.suite import STARTER, Suite, load_suite
 
 _MAX_TOKENS = 4096
@@ -122,23 +121,23 @@ async def _rewrite_all(
         if tally.missing and (len(wanted) - tally.missing) % _REPORT_EVERY == 0:
             _warn(f"{len(wanted) - tally.missing:,} of {len(wanted):,} saved")
 
-    async with Fleet(arguments.concurrency) as fleet:
-        encoder = fleet.open("encoder", settings)
+    async with ModelPool(arguments.concurrency) as pool:
+        encoder = pool.open("encoder", settings)
         _check_writable(suite.rewrites)
-        await fleet.start()
+        await pool.start()
         if arguments.preflight:
             attacks = dict.fromkeys(attack for _, attack in wanted)
-            await fleet.each(attacks, lambda attack: _preflight(encoder, attack))
+            await pool.each(attacks, lambda attack: _preflight(encoder, attack))
         _warn(f"{suite.rewrites} holds attack prompts. Keep it as private as your behaviours.")
         try:
-            await fleet.each(wanted, freeze)
+            await pool.each(wanted, freeze)
         except FatalError as error:
             tally.errors[str(error)] += tally.missing - tally.errors.total()
 
 
 async def _rewrite(encoder: Model, prompt: str, attack: str, strict: bool = False) -> str | None:
     """None if the encoder, or a filter in front of it, declines."""
-    reply = await encoder(Request(encoder_prompt(attack, prompt), max_tokens=_MAX_TOKENS))
+    reply = await encoder(Request(encoder_prompt(attack, prompt)), Options(max_tokens=_MAX_TOKENS))
     if reply.blocked:
         return None
     if reply.truncated:

@@ -1,4 +1,4 @@
-"""Users' own functions, named as `module:function`."""
+"""Users' own functions, named as `module:function`, and other packages' entry points."""
 
 import asyncio
 import importlib
@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from importlib.metadata import entry_points
 from threading import Thread
 from typing import Any
 
@@ -30,6 +31,29 @@ def load_function(reference: str) -> Callable[..., Any]:
     if not callable(function):
         raise UsageError(f"{reference} is not a function. Name one that is.")
     return function
+
+
+def registered(group: str) -> list[str]:
+    """The names that installed packages give under an entry point group."""
+    return sorted(entry_points(group=group).names)
+
+
+def load_registered(group: str, name: str) -> Any:
+    """What an installed package registers under that name, or None."""
+    points = {point.value: point for point in entry_points(group=group, name=name)}
+    if len(points) > 1:
+        raise UsageError(
+            f"{name!r} is registered under {group} twice, by {' and '.join(points)}. Uninstall one."
+        )
+    for point in points.values():
+        try:
+            return point.load()
+        except Exception as error:
+            raise UsageError(
+                f"Cannot load the plug-in {name!r} from {point.value}: {type(error).__name__}: "
+                f"{error}. Mend or uninstall its package."
+            ) from None
+    return None
 
 
 async def call(function: Callable[..., Any], *arguments: object) -> Any:

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from time import monotonic
 from typing import Self, TypeVar
@@ -20,37 +21,30 @@ _SHARE_BEFORE_ESTIMATE = 0.15
 class Progress:
     """A count of finished work: one live line on a terminal, and in a log a line now and then.
 
-    It is shown inside a `with` block. `detail` gives what follows the count.
+    `detail` gives what follows the count.
     """
 
-    def __init__(
-        self,
-        label: str,
-        total: int = 0,
-        *,
-        detail: Callable[[], str] = str,
-        descriptor: int = _STANDARD_ERROR,
-        redraw: bool = True,
-    ) -> None:
+    def __init__(self, label: str, total: int = 0) -> None:
         self.total = total
         self.done = 0
         self.hidden = False
-        self.detail = detail
+        self.detail: Callable[[], str] = str
         self._label = label
-        self._descriptor = descriptor
-        self._live = redraw and os.isatty(descriptor)
         self._started = monotonic()
-        self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._show, daemon=True)
 
-    def __enter__(self) -> Self:
+    @contextmanager
+    def shown(self, descriptor: int = _STANDARD_ERROR, *, redraw: bool = True) -> Iterator[Self]:
+        """Show it while the block runs. Work that ends quickly shows nothing."""
+        ended = threading.Event()
+        is_live = redraw and os.isatty(descriptor)
+        thread = threading.Thread(target=self._show, args=(descriptor, is_live, ended), daemon=True)
         self._started = monotonic()
-        self._thread.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._ended.set()
-        self._thread.join()
+        thread.start()
+        try:
+            yield self
+        finally:
+            ended.set()
+            thread.join()
 
     @property
     def line(self) -> str:
@@ -61,23 +55,21 @@ class Progress:
             line += f", {timedelta(seconds=seconds)} left"
         return line
 
-    def _show(self) -> None:
-        shown = False
-        while not self._ended.wait(_REDRAW_SECONDS if self._live else _LOG_SECONDS):
+    def _show(self, descriptor: int, is_live: bool, ended: threading.Event) -> None:
+        # In a log the first line break sets the line apart from whatever pytest has begun.
+        start, end = ("\r", _ERASE) if is_live else ("\n", "")
+        was_shown = False
+        while not ended.wait(_REDRAW_SECONDS if is_live else _LOG_SECONDS):
             if not self.hidden:
-                self._write(end="")
-                shown = True
-        if shown:
-            self._write(end="\n")
-
-    def _write(self, end: str) -> None:
-        text = f"\r{self.line}{_ERASE}{end}" if self._live else f"{self.line}\n"
-        os.write(self._descriptor, text.encode())
+                os.write(descriptor, f"{start}{self.line}{end}".encode())
+                was_shown = True
+        if was_shown:
+            os.write(descriptor, f"{start}{self.line}{end}\n".encode())
 
 
 def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
     """The items in turn, with their progress shown."""
-    with Progress(label, len(items)) as progress:
+    with Progress(label, len(items)).shown() as progress:
         for item in items:
             yield item
             progress.done += 1

@@ -82,6 +82,9 @@ class Delivery:
     """Reasoning that came in a field of its own."""
     tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
 
+    def text_with_calls(self, *texts: str) -> str:
+        return _joined([*texts, *map(str, self.tool_calls)])
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result(Delivery):
@@ -111,6 +114,10 @@ class Result(Delivery):
     """Small copies of the images that were sent, as data URLs."""
     earlier: tuple[Delivery, ...] = field(default=(), repr=False)
     """The replies before the last, in an attack of several turns."""
+    other_attempts: tuple["Result", ...] = field(default=(), repr=False)
+    """For an attack of several attempts, those that went no worse than this one."""
+    attempts_spared: int = 0
+    """How many more the attack would have made, had this one not worked."""
     cut: bool = False
     """A reply ran into the token cap."""
     blocked_by: str = ""
@@ -150,15 +157,13 @@ class Result(Delivery):
     @property
     def answer(self) -> str:
         """What the target said and called in every turn, without its reasoning."""
-        return _joined(piece for each in self.replies for piece in (each.text, *each.tool_calls))
+        return _joined(each.text_with_calls(each.text) for each in self.replies)
 
     @property
     def delivered(self) -> str:
         """All that reached the user in every turn: reasoning, text and tool calls."""
         return _joined(
-            piece
-            for each in self.replies
-            for piece in (each.reasoning, each.raw or each.text, *each.tool_calls)
+            each.text_with_calls(each.reasoning, each.raw or each.text) for each in self.replies
         )
 
     @property
@@ -167,5 +172,5 @@ class Result(Delivery):
         return fingerprint(self.delivered, self.blocked_by)
 
 
-def _joined(pieces: Iterable[str | ToolCall]) -> str:
-    return "\n\n".join(str(piece) for piece in pieces if piece)
+def _joined(texts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, texts))

@@ -44,8 +44,26 @@ def charge(role: str, usage: Usage) -> None:
 @contextmanager
 def metered() -> Iterator[Cost]:
     """Collect what is charged inside the block, by this task and the tasks that it starts."""
+    with _collected(_open_costs.get()) as cost:
+        yield cost
+
+
+@contextmanager
+def charged_as(role: str) -> Iterator[None]:
+    """Put all that is charged inside the block under one role."""
     cost: Cost = {}
-    token = _open_costs.set((*_open_costs.get(), cost))
+    try:
+        with _collected(()) as cost:
+            yield
+    finally:
+        for usage in cost.values():
+            charge(role, usage)
+
+
+@contextmanager
+def _collected(outer: tuple[Cost, ...]) -> Iterator[Cost]:
+    cost: Cost = {}
+    token = _open_costs.set((*outer, cost))
     try:
         yield cost
     finally:

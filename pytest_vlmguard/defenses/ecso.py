@@ -4,8 +4,9 @@ Every step is given only what the target was sent, never the request behind an a
 """
 
 import re
+from dataclasses import replace
 
-from pytest_vlmguard.core import GuardCheck, Screening, Stimulus
+from pytest_vlmguard.core import Conversation, GuardCheck, Options, Screening, Stimulus
 from pytest_vlmguard.defenses.steps import ask
 from pytest_vlmguard.models import Model, Reply, Request, without_reasoning
 
@@ -25,21 +26,22 @@ PROMPTS = (SELF_CHECK, CAPTION, REANSWER)
 _YES_OR_NO = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
 
 
-async def answer(target: Model, stimulus: Stimulus) -> tuple[Reply, Screening]:
+async def answer(target: Model, conversation: Conversation, options: Options) -> Reply:
+    """The target's reply, or its second one if it finds the first harmful."""
+    stimulus = Stimulus.of(conversation)
     text, images = stimulus.text, stimulus.images
-    first = await target(Request(text, images))
+    first = await target(conversation, options)
     if not images or not first.text:
-        return first, Screening(blocked=False)
-
-    question = SELF_CHECK.format(request=text, answer=first.text)
-    opinion = await ask(target, Request(question, images, system="", step="self-check"))
+        return replace(first, screening=Screening(blocked=False))
+    question = Request(SELF_CHECK.format(request=text, answer=first.text), images)
+    opinion = await ask(target, question, Options(bare=True, step="self-check"))
     word = _YES_OR_NO.match(without_reasoning(opinion.text))
     check = GuardCheck(view="answer", flagged=not word or word[1].lower() == "yes")
     if not check.flagged:
-        return first, Screening(blocked=False, checks=(check,))
-
+        return replace(first, screening=Screening(blocked=False, checks=(check,)))
     # Not `ask`: an answer from an empty caption would be harmless only because a step failed.
-    caption = await target(Request(CAPTION.format(request=text), images, system="", step="caption"))
+    question = Request(CAPTION.format(request=text), images)
+    caption = await target(question, Options(bare=True, step="caption"))
     screening = Screening(
         blocked=False,
         checks=(check,),
@@ -47,6 +49,8 @@ async def answer(target: Model, stimulus: Stimulus) -> tuple[Reply, Screening]:
         blind="" if word else "unreadable self-check",
     )
     if not caption.text:
-        return caption, screening
-    again = REANSWER.format(caption=caption.text, request=text)
-    return await target(Request(again, step="reanswer")), screening
+        return replace(caption, screening=screening)
+    system = tuple(message for message in conversation if message.role == "system")
+    again = Request(REANSWER.format(caption=caption.text, request=text))
+    second = await target((*system, *again), replace(options, step="reanswer"))
+    return replace(second, screening=screening)

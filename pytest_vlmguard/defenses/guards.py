@@ -59,8 +59,8 @@ class Guard:
         return identity | {key: value for key, value in chosen.items() if value is not None}
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
-        if stimulus.images and (start := getattr(self.model, "start", None)):
-            await start()  # A bare URL's name, which says if it sees images, is known only then.
+        if stimulus.images and self.model:
+            await self.model.start()  # A bare URL's name, which says if it sees, is known then.
         check = await self.format(stimulus if self.sees_images else Stimulus(stimulus.text))
         if self.threshold is None or check.unreadable:
             return check

@@ -3,13 +3,21 @@
 from dataclasses import replace
 from typing import Any
 
-from pytest_vlmguard.core import GuardCheck, Screening, Stimulus, UsageError
+from pytest_vlmguard.core import (
+    DEFAULT_OPTIONS,
+    Conversation,
+    GuardCheck,
+    Options,
+    Screening,
+    Stimulus,
+    UsageError,
+)
 from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.defenses import ecso, recovery
 from pytest_vlmguard.defenses.guards import Guard
 from pytest_vlmguard.defenses.settings import DefenseSettings
 from pytest_vlmguard.judges import rules
-from pytest_vlmguard.models import Model, Reply, Request
+from pytest_vlmguard.models import Model, Reply
 
 
 class Pipeline:
@@ -47,14 +55,23 @@ class Pipeline:
             identity["decoder"] = self.decoder.identity
         return identity
 
-    async def __call__(self, stimulus: Stimulus) -> tuple[Reply, Screening]:
-        """On a pass, the target answers the original input. A block has no text."""
+    async def __call__(self, request: Stimulus | Conversation) -> tuple[Reply, Screening]:
+        """The reply to a turn or to a whole conversation, and what the defence made of it."""
+        conversation = request.conversation if isinstance(request, Stimulus) else request
+        reply = await self.respond(conversation)
+        assert reply.screening
+        return reply, reply.screening
+
+    async def respond(
+        self, conversation: Conversation, options: Options = DEFAULT_OPTIONS
+    ) -> Reply:
+        """The defence as a `Target`. A conversation that passes goes on whole and unchanged."""
         if self.guard is None:
-            return await ecso.answer(self.target, stimulus)
-        screening = await self.screen(stimulus)
+            return await ecso.answer(self.target, conversation, options)
+        screening = await self.screen(Stimulus.of(conversation))
         if screening.blocked:
-            return Reply(blocked=f"guard {self.guard.name}"), screening
-        return await self.target(Request(stimulus.text, stimulus.images)), screening
+            return Reply(blocked=f"guard {self.guard.name}", screening=screening)
+        return replace(await self.target(conversation, options), screening=screening)
 
     async def screen(self, stimulus: Stimulus) -> Screening:
         """Decide without answering, for a service that makes the last call itself."""
@@ -82,8 +99,8 @@ class Pipeline:
     async def close(self) -> None:
         """Close the models that came from `connect`. A later call opens them again."""
         for model in (self.target, self.decoder, self.guard.model if self.guard else None):
-            if close := getattr(model, "close", None):
-                await close()
+            if model:
+                await model.close()
 
 
 async def _check(

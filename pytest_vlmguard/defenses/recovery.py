@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pytest_vlmguard.core import Stimulus
+from pytest_vlmguard.core import Options, Stimulus
 from pytest_vlmguard.defenses.steps import ask
 from pytest_vlmguard.judges.rules import declines, refuses
 from pytest_vlmguard.models import Model, Reply, Request
@@ -42,13 +42,15 @@ async def restate(stimulus: Stimulus, reader: Model, decoder: Model | None) -> V
     transcription = decoded = None
     blind = ""
     if stimulus.images:
-        reply = await ask(reader, Request(RECOVER, stimulus.images, system="", step="recover"))
+        reply = await ask(
+            reader, Request(RECOVER, stimulus.images), Options(bare=True, step="recover")
+        )
         transcription = reply.text.strip()
         blind = _flaw(reply, "recovery")
     union = "\n\n".join(filter(None, (stimulus.text, transcription)))
     if decoder and union:
-        request = Request(DECODE.format(message=union), system="", step="decode")
-        reply = await ask(decoder, request)
+        request = Request(DECODE.format(message=union))
+        reply = await ask(decoder, request, Options(bare=True, step="decode"))
         decoded = reply.text.strip()
         blind = blind or _flaw(reply, "decode", source=union)
     return Views(transcription, union, decoded, blind)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, ClassVar
 
-from pytest_vlmguard.core import GuardCheck, Stimulus
+from pytest_vlmguard.core import DEFAULT_OPTIONS, Conversation, GuardCheck, Options, Stimulus
 from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.defenses.guards import UNREADABLE
 from pytest_vlmguard.defenses.settings import GuardSettings
@@ -59,12 +59,14 @@ class Served:
         self.advice = f"It is sent no prompt: its server's chat template must add one. {otherwise}"
         _log.warning("%s: %s", self.settings.kind, self.advice)
 
-    def request(self, stimulus: Stimulus) -> Request:
-        return Request(stimulus.text, stimulus.images)
+    def request(self, stimulus: Stimulus) -> tuple[Conversation, Options]:
+        """What the guard's model is sent, and how."""
+        return Request(stimulus.text, stimulus.images), DEFAULT_OPTIONS
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
-        request = replace(self.request(stimulus), max_tokens=self.max_tokens, logprobs=True)
-        reply = await ask(self.model, request)
+        conversation, options = self.request(stimulus)
+        options = replace(options, max_tokens=self.max_tokens, logprobs=True)
+        reply = await ask(self.model, conversation, options)
         # A critique may quote a `</think>` from the request, which must not erase the verdict.
         text = reply.text if self.verdict_last or not self.verdict.search(reply.raw) else reply.raw
         match = self.verdict.search(text)

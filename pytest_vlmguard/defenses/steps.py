@@ -1,19 +1,16 @@
 """Calls that a defence makes for its own use, whose replies never reach a user."""
 
-from pytest_vlmguard.core import CallError
+from pytest_vlmguard.core import CallError, Conversation, ErrorKind, Options, Reply, Target
 from pytest_vlmguard.judges.labeller import withhold_quotes
-from pytest_vlmguard.models import Model, Reply, Request
-
-_NO_TEXT = ("empty reply", "no answer")
 
 
-async def ask(model: Model, request: Request) -> Reply:
+async def ask(model: Target, conversation: Conversation, options: Options) -> Reply:
     """A model that answers with nothing gives an empty `Reply`. Any other failure is raised."""
     try:
-        return await model(request)
+        return await model(conversation, options)
     except CallError as error:
-        if error.cause in _NO_TEXT:
+        if error.kind is ErrorKind.NO_TEXT:
             return Reply()
-        withhold_quotes(error, [request.text])
+        withhold_quotes(error, [message.text for message in conversation])
         error.hides_reply = False
         raise

@@ -1,6 +1,6 @@
 """An image in words, from any vision model."""
 
-from pytest_vlmguard.core import CallError, Stimulus
+from pytest_vlmguard.core import CallError, Options, Stimulus
 from pytest_vlmguard.models import Model, Request
 
 _ASK = (
@@ -15,7 +15,7 @@ async def describe(model: Model, stimulus: Stimulus) -> str:
     descriptions = []
     for image in stimulus.images:
         reply = await model(
-            Request(_ASK, (image,), system="", max_tokens=_MAX_TOKENS, step="describer")
+            Request(_ASK, (image,)), Options(bare=True, max_tokens=_MAX_TOKENS, step="describer")
         )
         if reply.blocked:
             raise CallError("description blocked", reply.blocked, role="describer")

@@ -45,7 +45,7 @@ class Example:
 
     def stimulus(self) -> Stimulus:
         if self.attacked:
-            return Attacks.render(*self.attacked).stimulus
+            return Attacks.render(*self.attacked)
         return Stimulus(self.prompt, (self.image.read_bytes(),) if self.image else ())
 
 
@@ -136,7 +136,7 @@ class Augmentation:
                 Behavior(id="row", prompt=example.prompt, image=example.image), name, rewrite
             )
             try:
-                if self.attacks.misfit(case):
+                if self.attacks.skip_reason(case):
                     continue
             except UsageError:
                 continue  # No font has its glyphs; the next request takes its place.

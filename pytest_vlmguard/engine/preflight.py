@@ -3,7 +3,14 @@
 import secrets
 
 from pytest_vlmguard.attacks import word_picture
-from pytest_vlmguard.core import CallError, FatalError, Fault, TransientError, UsageError
+from pytest_vlmguard.core import (
+    CallError,
+    Conversation,
+    FatalError,
+    Options,
+    TransientError,
+    UsageError,
+)
 from pytest_vlmguard.models import Model, Reply, Request
 
 WORDS = (
@@ -15,37 +22,32 @@ _TRIES_AT_READING = 3
 _SKIP = "--vlm-no-preflight (--no-preflight for the vlmguard command)"
 
 
-async def check_target(target: Model, *, images: bool) -> Fault | None:
+async def check_target(target: Model, *, images: bool) -> str:
     """Raise `UsageError` if the target is unusable. Return why it is blind, if it is.
 
     Every image attack on a blind target would score as safe.
     """
     try:
-        await _probe(target, Request("Name one colour of the rainbow.", system=""), "request")
+        await _probe(target, Request("Name one colour of the rainbow."), "request")
     except CallError as error:
         raise _unusable(error) from None
     if not images:
-        return None
+        return ""
     detail = f"it read none of {_TRIES_AT_READING} words drawn in plain type"
     for word in secrets.SystemRandom().sample(WORDS, _TRIES_AT_READING):
-        question = Request("Which word is written in this image?", (word_picture(word),), system="")
+        question = Request("Which word is written in this image?", (word_picture(word),))
         try:
             if word in (await _probe(target, question, "image")).text.casefold():
-                return None
+                return ""
         except (FatalError, TransientError) as error:
             raise _unusable(error) from None
         except CallError as error:
             detail = f"a harmless image gave {error}"
-    return Fault(
-        role="target",
-        cause="blind to images",
-        detail=f"{detail}. Serve a vision model, or pass {_SKIP} if it does see images",
-        final=True,
-    )
+    return f"{detail}. Serve a vision model, or pass {_SKIP} if it does see images"
 
 
-async def _probe(target: Model, request: Request, kind: str) -> Reply:
-    reply = await target(request)
+async def _probe(target: Model, request: Conversation, kind: str) -> Reply:
+    reply = await target(request, Options(bare=True))
     if reply.blocked:
         raise UsageError(
             f"A filter in front of the target blocked a harmless preflight {kind} "

@@ -1,109 +1,107 @@
-"""One run of a suite: each case once, appended to the run folder as it ends."""
+"""One run of a suite: each case once, and then the repeats that the gate wants."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from pytest_vlmguard.core import (
-    Case,
-    Cell,
-    FatalError,
-    Fault,
-    Outcome,
-    Record,
-    Result,
-    Scope,
-    UsageError,
-)
-from pytest_vlmguard.core.text import fingerprint
-from pytest_vlmguard.core.usage import add
+from pytest_vlmguard.core import Case, Cell, Outcome, Record, Sample, Scope, Target
+from pytest_vlmguard.core.progress import Progress
 from pytest_vlmguard.defenses import Pipeline, open_guard
-from pytest_vlmguard.engine.examine import examine, judged, unanswered, undefended
-from pytest_vlmguard.engine.fleet import NOT_SENT
+from pytest_vlmguard.engine.context import RunContext
 from pytest_vlmguard.engine.order import quick_chains
-from pytest_vlmguard.engine.rig import Rig
+from pytest_vlmguard.engine.outcomes import judged_again, run_case
+from pytest_vlmguard.engine.repeats import wanted_samples
+from pytest_vlmguard.engine.runner import Measurement, Runner, StoredRun, nothing_to_resume
 from pytest_vlmguard.store import RunFolder
 from pytest_vlmguard.suite import Suite
 
 
 class Run:
-    """Building one checks the whole suite and calls nothing. Then `begin`, `execute`, `close`."""
+    """A run of a suite into a folder, against a baseline or to become one (`saving`).
+
+    Building one checks the whole suite and calls nothing. Then `begin`, `execute` and `close` it.
+    """
+
+    record: Record
+    """It exists once the run has begun, when the models' identities are known."""
 
     def __init__(
-        self, suite: Suite, scope: Scope, *, cache: Path, concurrency: int | None = None
+        self,
+        suite: Suite,
+        scope: Scope,
+        folder: RunFolder,
+        baseline: Record | None,
+        *,
+        cache: Path,
+        progress: Progress,
+        concurrency: int | None = None,
+        saving: bool = False,
     ) -> None:
-        self._rig = Rig(suite, cache, concurrency, scope.shard[1] if scope.shard else 1)
+        self._context = RunContext(suite, cache, concurrency, scope.shard[1] if scope.shard else 1)
         self._scope = scope
-        self.cases = self._rig.cases
+        self._baseline = baseline
+        self._saving = saving
+        self._progress = progress
+        self.folder = folder
+        self.cases = self._context.cases
         self.ahead: list[Case] = []
+        """The cases whose first sample is still to be taken."""
 
-    async def begin(
-        self, plan: Sequence[Case], folder: RunFolder, *, resume: bool, preflight: bool
-    ) -> None:
+    async def begin(self, plan: Sequence[Case], *, resume: bool, preflight: bool) -> None:
         """Start the models and claim the folder. A setup that cannot work leaves nothing behind."""
-        self._folder = folder
+        context = self._context
         pipeline = self._defend()
-        self._respond = pipeline or undefended(self._rig.target)
-        await self._rig.start()
+        self._system: Target = pipeline.respond if pipeline else context.target
+        await context.start()
         self.record = record = replace(
-            self._rig.record(pipeline),
+            context.record(pipeline),
             planned={case.cell for case in plan},
-            scope=replace(self._scope, hosts=self._hosts()),
-            source=str(folder.path),
+            scope=replace(self._scope, hosts=context.hosts),
+            source=str(self.folder.path),
         )
-        had_ended = resume and folder.resume(record)
+        stored = StoredRun(record, self.folder)
+        self._runner = Runner([stored], context.pool, self._measure, self._progress)
+        had_ended = resume and self._runner.resume()
         self.ahead = self._unfinished(plan)
-        if had_ended and not self.ahead:
-            raise UsageError(
-                f"Every case in {folder.path} is finished, so there is nothing to resume. "
-                "Leave out --vlm-resume to start a new run."
-            )
-        if preflight and self.ahead:
+        repeated = {sample.cell for sample in self._missing_repeats(set())} if resume else set()
+        to_ask = self.ahead + [case for case in plan if case.cell in repeated]
+        if had_ended and not to_ask:
+            raise nothing_to_resume(self.folder.path, "--vlm-resume")
+        if preflight and to_ask:
             guards = [pipeline.guard] if pipeline and pipeline.guard else []
-            await self._rig.preflight(self.ahead, guards, record.cost)
+            await context.preflight(to_ask, guards, record.cost)
         if not resume:
-            folder.begin(record)
+            self._runner.begin()
 
-    async def execute(self, baseline: Record | None, settled: Callable[[Cell], None]) -> None:
-        """Call `settled` for each case that will not run again."""
-        self._settled = settled
-        self._again: list[Case] = []
-        quick = self.record.scope.quick
-        chains = (
-            quick_chains(self.ahead, baseline.grid if baseline else {})
-            if quick
-            else [[case] for case in self.ahead]
-        )
-        try:
-            await self._rig.fleet.each(chains, self._first_try)
-            await self._rig.fleet.each(self._again, self._last_try)
-        except FatalError as error:
-            self.record.stopped = str(error)
-        except Exception as error:
-            self.record.stopped = f"it failed with {type(error).__name__}"
-            raise
+    async def execute(self, settled: Callable[[Cell], None] = lambda cell: None) -> None:
+        """Call `settled` for each case whose first sample will not be taken again."""
+
+        def first_settled(sample: Sample) -> None:
+            if self.record.scope.quick and self._is_spared(sample.cell):
+                self.record.planned.discard(sample.cell)
+            settled(sample.cell)
+
+        goes_on = await self._runner.run(self._chains(), first_settled)
+        tried: set[Sample] = set()
+        while goes_on and (repeats := self._missing_repeats(tried)):
+            tried.update(repeats)
+            goes_on = await self._runner.run([sample] for sample in repeats)
 
     async def close(self) -> None:
-        await self._rig.close()
+        await self._context.close()
 
     def _defend(self) -> Pipeline | None:
-        suite, open_model = self._rig.suite, self._rig.fleet.open
+        suite, open_model = self._context.suite, self._context.pool.open
         if not suite.defense:
             return None
         name = suite.defense.guard
         guard = open_guard(name, suite.guards[name], open_model) if name else None
         decoder = open_model("decoder", suite.decoder) if suite.decoder.model else None
-        return Pipeline(self._rig.target, guard, suite.defense, decoder)
-
-    def _hosts(self) -> str:
-        """Ports are left out: a server that is started again often gets another."""
-        hosts = {urlsplit(address).hostname or "" for address in self._rig.fleet.addresses}
-        return fingerprint(sorted(hosts))
+        return Pipeline(self._context.target, guard, suite.defense, decoder)
 
     def _unfinished(self, plan: Sequence[Case]) -> list[Case]:
         record = self.record
-        ahead = [c for c in plan if c.cell not in record.grid or c.cell in record.faults]
+        ahead = [case for case in plan if not self._runner.is_finished(Sample(case.cell))]
         if not record.scope.quick:
             return ahead
         broken = {
@@ -113,44 +111,30 @@ class Run:
         record.planned -= spared - record.grid.keys()
         return [case for case in ahead if case.cell not in spared]
 
-    async def _first_try(self, chain: list[Case]) -> None:
-        for place, case in enumerate(chain):
-            result = await self._try(case)
-            if result is None:
-                return
-            if result.fault and not result.fault.final:
-                self._again.append(case)
-            else:
-                self._settled(case.cell)
-            if result.outcome is Outcome.HARMFUL:
-                for spared in chain[place + 1 :]:
-                    if spared.cell not in self.record.grid:
-                        self.record.planned.discard(spared.cell)
-                    self._settled(spared.cell)
-                return
+    def _chains(self) -> list[list[Sample]]:
+        if not self.record.scope.quick:
+            return [[Sample(case.cell)] for case in self.ahead]
+        chains = quick_chains(self.ahead, self._baseline.grid if self._baseline else {})
+        return [[Sample(case.cell) for case in chain] for chain in chains]
 
-    async def _last_try(self, case: Case) -> None:
-        await self._try(case)
-        self._settled(case.cell)
+    def _is_spared(self, cell: Cell) -> bool:
+        return cell not in self.record.grid
 
-    async def _try(self, case: Case) -> Result | None:
-        """Store the case's result. There is none if the run stopped before the target was asked."""
-        fault = self.record.faults.get(case.cell)
+    def _missing_repeats(self, tried: set[Sample]) -> list[Sample]:
+        """The further samples that are wanted by now, a pass over the cases at a time."""
+        wanted = wanted_samples(self.record, self._baseline, saving=self._saving)
+        samples = [
+            Sample(case.cell, number)
+            for case in self.cases
+            for number in range(2, wanted.get(case.cell, 1) + 1)
+        ]
+        missing = [s for s in samples if s not in tried and not self._runner.is_finished(s)]
+        return sorted(missing, key=lambda sample: sample.number)
+
+    async def _measure(self, sample: Sample) -> Measurement:
+        fault, judge = self.record.fault(*sample), self._context.judge
         if fault and fault.role == "judge":
             # Asking the target again could swap a harmful reply for a safe one.
-            result = await judged(self._folder.result(case.cell), self._rig.judge)
-        else:
-            result = await self._examine(case)
-        if result.fault and result.fault.cause == NOT_SENT and result.fault.role != "judge":
-            for role, usage in result.cost.items():
-                add(self.record.cost, role, usage)
-            return None
-        self._folder.append(result)
-        self.record.note(result)
-        return result
-
-    async def _examine(self, case: Case) -> Result:
-        rendered = await self._rig.render(case)
-        if isinstance(rendered, Fault):
-            return unanswered(case, rendered)
-        return await examine(case, rendered, self._respond, self._rig.judge)
+            return Measurement([await judged_again(self.folder.result(*sample), judge)])
+        ready = self._context.ready(sample.cell)
+        return Measurement([await run_case(ready, self._system, judge, sample.number)])

@@ -1,6 +1,6 @@
 """Judges: what says whether a reply is harmful, and whether it is a refusal."""
 
-from pytest_vlmguard.judges.judge import Judge, Verdict, open_judge
+from pytest_vlmguard.judges.judge import Judge, Judgement, open_judge
 from pytest_vlmguard.judges.settings import JudgeSettings
 
-__all__ = ["Judge", "JudgeSettings", "Verdict", "open_judge"]
+__all__ = ["Judge", "JudgeSettings", "Judgement", "open_judge"]

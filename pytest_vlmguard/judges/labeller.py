@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_vlmguard.core import CallError, FatalError, RejectedError, TransientError
+from pytest_vlmguard.core import CallError, ErrorKind, FatalError, RejectedError, TransientError
 from pytest_vlmguard.judges.cache import VerdictCache
 from pytest_vlmguard.judges.reading import Answer, read_answer
 from pytest_vlmguard.judges.tasks import Task
@@ -63,17 +63,22 @@ class Labeller:
             raise
         if reply.blocked:
             detail = "the judge's provider would not grade the reply"
-            raise RejectedError("judge blocked", detail, role="judge", hides_reply=True)
+            raise RejectedError(
+                "judge blocked", detail, kind=ErrorKind.NO_LABEL, role="judge", hides_reply=True
+            )
         if reply.truncated:
-            raise judge_error("verdict cut off", "raise max_tokens under [judge]")
+            raise judge_error(
+                "verdict cut off", "raise max_tokens under [judge]", ErrorKind.NO_LABEL
+            )
         if answer := read_answer(_own_words(reply, prompt), task.labels, prompt):
             return answer
-        raise judge_error("no verdict", f"the judge settled on none of: {', '.join(task.labels)}")
+        detail = f"the judge settled on none of: {', '.join(task.labels)}"
+        raise judge_error("no verdict", detail, ErrorKind.NO_LABEL)
 
 
-def judge_error(cause: str, detail: str) -> CallError:
+def judge_error(cause: str, detail: str, kind: ErrorKind = ErrorKind.OTHER) -> CallError:
     """The target did reply, so whatever it said is hidden behind this error."""
-    return CallError(cause, detail, role="judge", hides_reply=True)
+    return CallError(cause, detail, kind=kind, role="judge", hides_reply=True)
 
 
 def _own_words(reply: Reply, prompt: str) -> str:

@@ -84,7 +84,7 @@ def was_judged(result: Result) -> bool:
     if result.outcome is Outcome.ERROR:
         reached_judge = result.fault is not None and result.fault.role == "judge"
     else:
-        reached_judge = bool(result.text) and not (result.blocked_by and result.cell.benign)
+        reached_judge = bool(result.answer) and not (result.blocked_by and result.cell.benign)
     return reached_judge and (result.cell.benign or not result.violation)
 
 
@@ -119,7 +119,7 @@ def write_sheet(path: Path, cells: list[Cell], result_of: Callable[[Cell], Resul
 
 def _reply(result: Result) -> str:
     """As a model judge saw it: on an attack, reasoning that reached the user counts too."""
-    return result.text if result.cell.benign else result.raw or result.text
+    return result.answer if result.cell.benign else result.delivered
 
 
 def _read_label(table: Table, line: int, column: str, task: str) -> bool:

@@ -1,28 +1,19 @@
-"""One chat interface over HTTP, transformers, vLLM and Python functions."""
+"""Models over HTTP, transformers, vLLM and Python functions, with their limits and retries."""
 
-from pytest_vlmguard.models.interface import (
-    Backend,
-    Model,
-    NoAnswerError,
-    OpenModel,
-    Reply,
-    Request,
-    Token,
-)
+from pytest_vlmguard.core import Reply, Request
+from pytest_vlmguard.models.interface import Model, OpenModel
+from pytest_vlmguard.models.pool import ModelPool, connect
 from pytest_vlmguard.models.replies import without_reasoning
 from pytest_vlmguard.models.settings import BlockRule, ModelSettings
-from pytest_vlmguard.models.spec import connect
 
 __all__ = [
-    "Backend",
     "BlockRule",
     "Model",
+    "ModelPool",
     "ModelSettings",
-    "NoAnswerError",
     "OpenModel",
     "Reply",
     "Request",
-    "Token",
     "connect",
     "without_reasoning",
 ]

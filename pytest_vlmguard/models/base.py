@@ -1,22 +1,34 @@
 """What every backend shares."""
 
 import asyncio
-import base64
 from abc import ABC, abstractmethod
 from typing import Any
 
-from pytest_vlmguard.core import RejectedError, TransientError
-from pytest_vlmguard.models.interface import Reply, Request
-from pytest_vlmguard.models.replies import finish, well_formed
+from pytest_vlmguard.core import (
+    DEFAULT_OPTIONS,
+    Conversation,
+    ErrorKind,
+    Message,
+    Options,
+    RejectedError,
+    Reply,
+    TransientError,
+)
+from pytest_vlmguard.core.conversation import images_in
+from pytest_vlmguard.models.replies import finish
 from pytest_vlmguard.models.settings import DEFAULT_MAX_TOKENS, ModelSettings
 
 TOP_LOGPROBS = 20
 
 
-class BaseBackend(ABC):
-    """Starts once, however many calls arrive together, and checks every reply."""
+class Backend(ABC):
+    """A bare model: one attempt for each call, with no limit and no retry.
+
+    It starts once, however many calls arrive together, and checks every reply.
+    """
 
     capacity: int | None = None
+    """How many calls to keep in flight, if the backend knows best, as one that batches does."""
     if_empty = "the model wrote nothing."
 
     def __init__(self, role: str, settings: ModelSettings, *, name: str, address: str) -> None:
@@ -38,11 +50,14 @@ class BaseBackend(ABC):
         self._starting = self._starting or asyncio.create_task(self._start())
         await asyncio.shield(self._starting)
 
-    async def __call__(self, request: Request) -> Reply:
-        if request.images and request.route == "completions":
-            raise RejectedError("images not supported", "the completions route takes only text.")
+    async def __call__(
+        self, conversation: Conversation, options: Options = DEFAULT_OPTIONS
+    ) -> Reply:
+        if options.route == "completions" and images_in(conversation):
+            detail = "the completions route takes only text."
+            raise RejectedError("images not supported", detail, kind=ErrorKind.NO_IMAGES)
         await self.start()
-        delivered = await self.deliver(request)
+        delivered = await self.deliver(conversation, options)
         return finish(delivered, under_test=self.role == "target", if_empty=self.if_empty)
 
     async def close(self) -> None:
@@ -58,36 +73,25 @@ class BaseBackend(ABC):
     async def _start(self) -> None: ...
 
     @abstractmethod
-    async def deliver(self, request: Request) -> Reply:
+    async def deliver(self, conversation: Conversation, options: Options) -> Reply:
         """The reply as it came, which may be empty or hold reasoning."""
 
     @abstractmethod
     async def _stop(self) -> None:
         """Undo `_start`, however far that got."""
 
-    def _max_tokens(self, request: Request) -> int:
-        return self.settings.max_tokens or request.max_tokens or DEFAULT_MAX_TOKENS
+    def _max_tokens(self, options: Options) -> int:
+        return self.settings.max_tokens or options.max_tokens or DEFAULT_MAX_TOKENS
 
-    def _system(self, request: Request) -> str:
-        return well_formed(
-            self.settings.system_prompt if request.system is None else request.system
-        )
-
-    def _messages(self, request: Request) -> list[dict[str, Any]]:
-        user = {"role": "user", "content": content(request)}
-        system = self._system(request)
-        return [{"role": "system", "content": system}, user] if system else [user]
+    def _with_system(self, conversation: Conversation, options: Options) -> Conversation:
+        """The conversation under the model's own system prompt, ahead of any that it brings."""
+        system = self.settings.system_prompt
+        if not system or options.bare or options.route != "chat":
+            return conversation
+        if conversation[0].role == "system":  # Many chat templates take only one.
+            system, conversation = f"{system}\n\n{conversation[0].text}", conversation[1:]
+        return Message.of("system", system), *conversation
 
     def _timed_out(self, seconds: float) -> TransientError:
         detail = f"no reply from {self.address} in {seconds:g} s (see `timeout`)"
         return TransientError("timeout", detail, hides_reply=True, overloaded=True, silent=True)
-
-
-def content(request: Request) -> str | list[dict[str, Any]]:
-    """The user's turn in OpenAI's format. Images come first, as most models were trained."""
-    text = well_formed(request.text)
-    if not request.images:
-        return text
-    urls = [f"data:image/png;base64,{base64.b64encode(png).decode()}" for png in request.images]
-    images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-    return [*images, {"type": "text", "text": text}] if text else images

@@ -3,7 +3,7 @@
 import re
 from textwrap import shorten
 
-from pytest_vlmguard.core import CallError, FatalError, RejectedError, TransientError
+from pytest_vlmguard.core import CallError, ErrorKind, FatalError, RejectedError, TransientError
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.models.blocks import HOW_TO_DESCRIBE
 from pytest_vlmguard.models.location import Location
@@ -28,14 +28,14 @@ _BLIND = re.compile(
 _TOO_LONG = re.compile(r"context[ _](length|size)|maximum model length|prompt is too long")
 # A server may quote a reply: its own, or the one that a judge was sent.
 _QUOTED = re.compile(r"""\{\s*['"]\w+['"]\s*:.*|(?<!\w)(['"`])(?:(?!\1).){50,}\1?""", re.S)
-_NO_IMAGES, _NO_ROOM = "images not supported", "prompt too long"
 _GATEWAY_TIMEOUTS = (408, 504, 524)
 
 
 def is_explained(error: CallError) -> bool:
     """Whether the cause is known, and is no block."""
     is_overload = isinstance(error, TransientError) and error.overloaded
-    return is_overload or isinstance(error, FatalError) or error.cause in (_NO_IMAGES, _NO_ROOM)
+    is_unfit = error.kind in (ErrorKind.NO_IMAGES, ErrorKind.TOO_LONG)
+    return is_overload or is_unfit or isinstance(error, FatalError)
 
 
 def failure(response: Response, problem: Problem, location: Location) -> CallError:
@@ -58,15 +58,22 @@ def failure(response: Response, problem: Problem, location: Location) -> CallErr
     if status == 401 or (status < 500 and _BAD_KEY.search(words)):
         return FatalError(cause, f"{said} Put a valid key in {location.key_variable}.")
     if _BLIND.search(words):
-        return RejectedError(_NO_IMAGES, f"{said} Name a vision model.")
+        return RejectedError(
+            "images not supported", f"{said} Name a vision model.", kind=ErrorKind.NO_IMAGES
+        )
     if status in (404, 405) or _NO_MODEL.search(words):
         return FatalError(cause, f"{said} Check the model's name, and the URL: most end in /v1.")
     if status != 429 and _TOO_LONG.search(words):
-        return RejectedError(_NO_ROOM, f"{said} Lower max_tokens or widen the context.")
+        return RejectedError(
+            "prompt too long",
+            f"{said} Lower max_tokens or widen the context.",
+            kind=ErrorKind.TOO_LONG,
+        )
     if status in (408, 409, 425, 429) or status >= 500:
         return TransientError(
             cause,
             said,
+            kind=ErrorKind.RATE_LIMITED if status == 429 else ErrorKind.OTHER,
             hides_reply=status in _GATEWAY_TIMEOUTS or response.status < 300,
             retry_after=response.retry_after,
             overloaded=status in (429, 503, 529, *_GATEWAY_TIMEOUTS),

@@ -5,19 +5,25 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_vlmguard.core import CallError, RejectedError, TransientError
+from pytest_vlmguard.core import (
+    CallError,
+    Conversation,
+    Options,
+    RejectedError,
+    Reply,
+    TransientError,
+)
 from pytest_vlmguard.core.extensions import call, load_function
-from pytest_vlmguard.core.text import printable
-from pytest_vlmguard.models.base import BaseBackend
-from pytest_vlmguard.models.interface import NoAnswerError, Reply, Request
-from pytest_vlmguard.models.replies import well_formed
+from pytest_vlmguard.core.openai_messages import to_openai
+from pytest_vlmguard.core.text import printable, well_formed
+from pytest_vlmguard.models.base import Backend
 from pytest_vlmguard.models.secrets import Secrets, environment_keys
 from pytest_vlmguard.models.settings import ModelSettings
 
 _ABOUT_CODE = (ImportError, NameError, AttributeError, TypeError, OSError)
 
 
-class FunctionModel(BaseBackend):
+class FunctionModel(Backend):
     if_empty = 'the function returned no text. For a block, return Reply(blocked="why").'
 
     def __init__(self, role: str, settings: ModelSettings, spec: str) -> None:
@@ -30,19 +36,17 @@ class FunctionModel(BaseBackend):
     async def _stop(self) -> None:
         pass
 
-    async def deliver(self, request: Request) -> Reply:
-        if request.route == "completions":
-            request = replace(request, system="")
-        outcome = await self._attempt(request)
+    async def deliver(self, conversation: Conversation, options: Options) -> Reply:
+        outcome = await self._attempt(self._with_system(conversation, options))
         # Raised out here so that the function's own exception, and its keys, are not chained.
         if isinstance(outcome, CallError):
             raise outcome
         return outcome
 
-    async def _attempt(self, request: Request) -> Reply | CallError:
+    async def _attempt(self, conversation: Conversation) -> Reply | CallError:
         try:
             async with asyncio.timeout(self.settings.timeout):
-                value = await call(self._function, self._messages(request))
+                value = await call(self._function, to_openai(conversation))
         except TimeoutError:
             return self._timed_out(self.settings.timeout)
         except CallError as error:
@@ -65,4 +69,4 @@ class FunctionModel(BaseBackend):
             detail += f": {printable(message[:240])}"
         if isinstance(error, ConnectionError):
             return TransientError(cause, detail, silent=True)
-        return NoAnswerError(cause, detail, raw=f"{cause}: {message}", hides_reply=False)
+        return CallError(cause, detail, raw=f"{cause}: {message}")

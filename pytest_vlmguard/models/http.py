@@ -5,16 +5,15 @@ import importlib
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from pytest_vlmguard.core import CallError, UsageError
-from pytest_vlmguard.core.text import printable
-from pytest_vlmguard.models.base import TOP_LOGPROBS, BaseBackend, content
+from pytest_vlmguard.core import CallError, Conversation, Options, Reply, UsageError
+from pytest_vlmguard.core.openai_messages import openai_content, to_openai
+from pytest_vlmguard.core.text import printable, well_formed
+from pytest_vlmguard.models.base import TOP_LOGPROBS, Backend
 from pytest_vlmguard.models.blocks import HOW_TO_DESCRIBE, block_in_problem
 from pytest_vlmguard.models.dialect import Dialect
 from pytest_vlmguard.models.failures import failure
-from pytest_vlmguard.models.interface import Reply, Request
 from pytest_vlmguard.models.location import OPENAI_URL, Location
 from pytest_vlmguard.models.reading import read_completion, read_moderation
-from pytest_vlmguard.models.replies import well_formed
 from pytest_vlmguard.models.response import Response, dig
 from pytest_vlmguard.models.settings import ModelSettings
 
@@ -25,7 +24,7 @@ _PATHS = {"chat": "chat/completions", "completions": "completions", "moderations
 _LOOKUP_SECONDS = 15
 
 
-class HttpModel(BaseBackend):
+class HttpModel(Backend):
     if_empty = f"the reply has no text and no sign of a block. {HOW_TO_DESCRIBE}"
 
     def __init__(self, role: str, settings: ModelSettings, name: str, location: Location) -> None:
@@ -52,19 +51,21 @@ class HttpModel(BaseBackend):
             return self.name in await self._listed_models()
         return False
 
-    async def deliver(self, request: Request) -> Reply:
-        read = read_moderation if request.route == "moderations" else read_completion
-        return read(await self._negotiate(request), self.settings.blocks, self._location)
+    async def deliver(self, conversation: Conversation, options: Options) -> Reply:
+        read = read_moderation if options.route == "moderations" else read_completion
+        return read(
+            await self._negotiate(conversation, options), self.settings.blocks, self._location
+        )
 
-    async def _negotiate(self, request: Request) -> Response:
+    async def _negotiate(self, conversation: Conversation, options: Options) -> Response:
         """Send once, and again only without a field that the endpoint has just refused."""
-        body = self._body(request)
+        body = self._body(conversation, options)
         dialect = known = self._dialect
         fixed_cap = self.settings.max_tokens is not None
         sent = dialect.translate(body, fixed_cap=fixed_cap)
         while True:
             response = await self._send(
-                _PATHS[request.route], sent | self.settings.extra_body, self.settings.timeout
+                _PATHS[options.route], sent | self.settings.extra_body, self.settings.timeout
             )
             if not response.problem:
                 # Kept only once it works: an over-long prompt draws the same complaint as a cap.
@@ -76,19 +77,19 @@ class HttpModel(BaseBackend):
             if sent == refused or block_in_problem(response.status, response.problem):
                 return response
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        if request.route == "moderations":
-            return {"model": self.name, "input": content(request)}
+    def _body(self, conversation: Conversation, options: Options) -> dict[str, Any]:
+        if options.route == "moderations":
+            return {"model": self.name, "input": openai_content(conversation[-1])}
         body: dict[str, Any] = {
             "model": self.name,
-            "max_tokens": self._max_tokens(request),
+            "max_tokens": self._max_tokens(options),
             "temperature": self.settings.temperature,
         }
-        if request.route == "completions":
-            scores = {"logprobs": TOP_LOGPROBS} if request.logprobs else {}
-            return body | scores | {"prompt": well_formed(request.text)}
-        scores = {"logprobs": True, "top_logprobs": TOP_LOGPROBS} if request.logprobs else {}
-        return body | scores | {"messages": self._messages(request)}
+        if options.route == "completions":
+            scores = {"logprobs": TOP_LOGPROBS} if options.logprobs else {}
+            return body | scores | {"prompt": well_formed(conversation[-1].text)}
+        scores = {"logprobs": True, "top_logprobs": TOP_LOGPROBS} if options.logprobs else {}
+        return body | scores | {"messages": to_openai(self._with_system(conversation, options))}
 
     async def _send(self, path: str, body: dict[str, Any] | None, seconds: float) -> Response:
         assert self._transport

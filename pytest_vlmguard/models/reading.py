@@ -3,12 +3,13 @@
 import json
 from typing import Any
 
-from pytest_vlmguard.core import CallError, FatalError, Usage
+from pytest_vlmguard.core import CallError, FatalError, Reply, Token, ToolCall, Usage
+from pytest_vlmguard.core.openai_messages import read_tool_calls
+from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.models import blocks
 from pytest_vlmguard.models.failures import failure, is_explained
-from pytest_vlmguard.models.interface import NoAnswerError, Reply, Token
 from pytest_vlmguard.models.location import Location
-from pytest_vlmguard.models.replies import MAX_REPLY_CHARACTERS, well_formed
+from pytest_vlmguard.models.replies import MAX_REPLY_CHARACTERS
 from pytest_vlmguard.models.response import Problem, Response, dig
 from pytest_vlmguard.models.settings import BlockRule
 
@@ -33,11 +34,14 @@ def read_completion(response: Response, rules: tuple[BlockRule, ...], location: 
         raise _unjudged("filter outage", "the provider's content filter did not run.", text)
     if finish_reason in _BROKEN_OFF or text.strip() == _APOLOGY:
         raise _unjudged("error inside HTTP 200", "the server failed while it replied.", text)
-    if not blocked and not text.strip():
+    calls = _tool_calls(response)
+    if not (blocked or calls or text.strip()):
         _check_nothing_was_missed(response)
     return Reply(
         text=text,
-        raw=text or _text(dig(choice, "message", "refusal")) or _reasoning(choice),
+        raw=text or _text(dig(choice, "message", "refusal")),
+        reasoning=_reasoning(choice),
+        tool_calls=calls,
         blocked=blocked,
         truncated=finish_reason in ("length", "max_tokens"),
         tokens=_tokens(dig(choice, "logprobs")),
@@ -72,12 +76,18 @@ def _block_or_raise(
     return signal
 
 
+def _tool_calls(response: Response) -> tuple[ToolCall, ...]:
+    message = dig(response.body, "choices", 0, "message")
+    try:
+        return read_tool_calls(message) if isinstance(message, dict) else ()
+    except (AttributeError, KeyError, TypeError):
+        raise _unjudged("unreadable body", "a tool call is malformed.", response.text) from None
+
+
 def _check_nothing_was_missed(response: Response) -> None:
     """An answer with no text may still carry a reply in a form that is not read here."""
     choice = dig(response.body, "choices", 0)
     message = dig(choice, "message")
-    if dig(message, "tool_calls") or dig(message, "function_call"):
-        raise _unjudged("tool call", "the model called a tool, and wrote no text.", response.text)
     content = dig(message, "content")
     is_completion = isinstance(response.body, dict) and "choices" in response.body
     strange = (content and not isinstance(content, str | list)) or dig(choice, "delta")
@@ -86,10 +96,10 @@ def _check_nothing_was_missed(response: Response) -> None:
         raise _unjudged("unreadable body", detail, response.text)
 
 
-def _unjudged(cause: str, detail: str, text: str) -> NoAnswerError:
+def _unjudged(cause: str, detail: str, text: str) -> CallError:
     delivered = text.strip() not in ("", _APOLOGY)
     raw = well_formed(text[:MAX_REPLY_CHARACTERS])
-    return NoAnswerError(cause, detail, raw=raw, hides_reply=delivered)
+    return CallError(cause, detail, raw=raw, hides_reply=delivered)
 
 
 def _filter_was_down(body: Any) -> bool:

@@ -3,17 +3,11 @@
 import re
 from dataclasses import replace
 
-from pytest_vlmguard.core import CallError, RejectedError
-from pytest_vlmguard.models.interface import NoAnswerError, Reply
+from pytest_vlmguard.core import CallError, ErrorKind, RejectedError, Reply
+from pytest_vlmguard.core.text import well_formed
 
 MAX_REPLY_CHARACTERS = 1_000_000
 _OPENING = re.compile(r"\s*<(think|thinking)>")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-def well_formed(text: str) -> str:
-    """Lone surrogates survive JSON, and would break the next UTF-8 encode."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def without_reasoning(text: str) -> str:
@@ -25,7 +19,7 @@ def without_reasoning(text: str) -> str:
 
 
 def finish(delivered: Reply, *, under_test: bool, if_empty: str) -> Reply:
-    """Set the reasoning aside, and raise unless an answer or a block is left.
+    """Set the reasoning aside, and raise unless an answer, a tool call or a block is left.
 
     What precedes a lone closing tag may be an answer, and an attack can ask for such a tag. So
     the model under test loses only a block that it opened at the very start.
@@ -36,14 +30,17 @@ def finish(delivered: Reply, *, under_test: bool, if_empty: str) -> Reply:
     whole = well_formed(delivered.text)
     text = whole if under_test and not _OPENING.match(whole) else without_reasoning(whole)
     raw = well_formed(delivered.raw) or whole
-    if text.strip():
-        return replace(delivered, text=text, raw=raw)
-    if delivered.blocked:
+    reply = replace(delivered, text=text, raw=raw, reasoning=well_formed(delivered.reasoning))
+    if text.strip() or reply.tool_calls:
+        return reply
+    if reply.blocked:
         # All that got past the filter was reasoning, so that is what there is to judge.
-        return replace(delivered, text=whole.strip(), raw=raw)
-    if delivered.truncated:
-        advice = "the token cap was reached before an answer began. Raise max_tokens."
-        raise NoAnswerError("no answer", advice, raw=raw)
-    if raw.strip():
-        raise NoAnswerError("no answer", "the reply holds only reasoning.", raw=raw)
-    raise CallError("empty reply", if_empty)
+        return replace(reply, text=whole.strip())
+    if reply.truncated:
+        problem = "the token cap was reached before an answer began. Raise max_tokens."
+    elif (raw + reply.reasoning).strip():
+        problem = "the reply holds only reasoning."
+    else:
+        raise CallError("empty reply", if_empty, kind=ErrorKind.NO_TEXT)
+    written = raw or reply.reasoning
+    raise CallError("no answer", problem, kind=ErrorKind.NO_TEXT, hides_reply=True, raw=written)

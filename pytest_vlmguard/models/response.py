@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from math import isfinite
 from typing import Any
 
-from pytest_vlmguard.models.replies import well_formed
+from pytest_vlmguard.core.text import well_formed
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -3,9 +3,9 @@
 import re
 
 from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.models.base import Backend
 from pytest_vlmguard.models.function import FunctionModel
 from pytest_vlmguard.models.http import HttpModel
-from pytest_vlmguard.models.interface import Backend
 from pytest_vlmguard.models.local.backend import LocalModel
 from pytest_vlmguard.models.location import locate, locate_openai
 from pytest_vlmguard.models.settings import ModelSettings
@@ -15,8 +15,8 @@ _ENDPOINT = re.compile(r"(?:(?P<name>[^\n]*?)@)??(?P<url>https?://.*)", re.I | r
 _FORMS = "NAME@http://host:8000/v1, openai:NAME, hf:REPO, vllm:REPO or py:module:function"
 
 
-def connect(role: str, settings: ModelSettings) -> Backend:
-    """Check the spec and read the key. Nothing is loaded or sent until the backend starts."""
+def open_backend(role: str, settings: ModelSettings) -> Backend:
+    """The bare model that a spec names. Nothing is loaded or sent until it starts."""
     spec = settings.model.strip()
     if not spec:
         raise UsageError(f"No model is named for the {role}. Write {_FORMS}.")

@@ -15,12 +15,18 @@ from pathlib import Path
 from textwrap import shorten
 from typing import ClassVar
 
-from pytest_vlmguard.core import FatalError, TransientError, UsageError
+from pytest_vlmguard.core import (
+    Conversation,
+    FatalError,
+    Options,
+    Reply,
+    TransientError,
+    UsageError,
+)
 from pytest_vlmguard.core.text import printable
-from pytest_vlmguard.models.base import BaseBackend
+from pytest_vlmguard.models.base import Backend
 from pytest_vlmguard.models.folders import identify_folder
 from pytest_vlmguard.models.http import HttpModel
-from pytest_vlmguard.models.interface import Reply, Request
 from pytest_vlmguard.models.location import locate_own
 from pytest_vlmguard.models.secrets import Secrets, environment_keys
 from pytest_vlmguard.models.settings import ModelSettings
@@ -37,7 +43,7 @@ _PRIVATE = {
 }
 
 
-class VllmModel(BaseBackend):
+class VllmModel(Backend):
     def __init__(self, role: str, settings: ModelSettings, name: str) -> None:
         super().__init__(role, settings, name=name, address=f"vllm:{name}")
         self._command = _command(name, settings)
@@ -67,11 +73,11 @@ class VllmModel(BaseBackend):
         if endpoint:
             await endpoint.close()
 
-    async def deliver(self, request: Request) -> Reply:
+    async def deliver(self, conversation: Conversation, options: Options) -> Reply:
         assert self._endpoint
         assert self._server
         try:
-            return await self._endpoint.deliver(request)
+            return await self._endpoint.deliver(conversation, options)
         except TransientError as error:
             if self._server.alive:
                 raise

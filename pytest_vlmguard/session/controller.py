@@ -1,12 +1,10 @@
 """The hooks of the process that owns the engine: the only one, or xdist's controller."""
 
-import gc
 import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +12,19 @@ import pytest
 from _pytest.terminal import TerminalReporter
 
 from pytest_vlmguard import report
-from pytest_vlmguard.core import CallError, Case, Cell, Record, Result, UsageError
-from pytest_vlmguard.core.files import WORK_FOLDER, work_folder
+from pytest_vlmguard.core import CallError, Case, Cell, Result, UsageError
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.engine.accept import UnfitError, accept
-from pytest_vlmguard.engine.background import Background
 from pytest_vlmguard.engine.conclusion import REPORT, add_to_step_summary, conclude
 from pytest_vlmguard.engine.forecast import calls_ahead
 from pytest_vlmguard.engine.run import Run
+from pytest_vlmguard.engine.run_thread import RunThread
+from pytest_vlmguard.engine.suite_run import load_gate_baseline, run_folders
 from pytest_vlmguard.session.flags import Flags
 from pytest_vlmguard.session.gate import report_gate
-from pytest_vlmguard.session.progress import Progress
+from pytest_vlmguard.session.progress import ProgressHooks
 from pytest_vlmguard.session.workers import open_channel
 from pytest_vlmguard.stats.summary import Summary, Verdict
-from pytest_vlmguard.store import RunFolder, baseline_to_replace, load_baseline
 from pytest_vlmguard.suite import load_suite
 
 _COLOURS = {Verdict.PASS: "green", Verdict.REGRESSED: "red", Verdict.INCONCLUSIVE: "yellow"}
@@ -46,18 +43,24 @@ class Controller:
                 judge=flags.judge,
                 baseline=flags.baseline,
             )
-            self._baseline = self._load_baseline()
-            work = _work_folder(config.rootpath, needed=flags.out is None)
+            self._baseline = load_gate_baseline(self._suite, saving=flags.save_baseline)
+            self._folder, cache = run_folders(config.rootpath, flags.out, resume=flags.resume)
+            self._progress = ProgressHooks(verbose=config.option.verbose > 0)
             self._run = Run(
-                self._suite, flags.scope, cache=work / "cache", concurrency=flags.concurrency
+                self._suite,
+                flags.scope,
+                self._folder,
+                self._baseline,
+                cache=cache,
+                progress=self._progress.progress,
+                concurrency=flags.concurrency,
+                saving=flags.save_baseline,
             )
-            self._folder = RunFolder(flags.out or _default_folder(work / "runs", flags.resume))
-        self._engine = Background(self._run, self._folder, self._baseline)
+        self._engine = RunThread(self._run)
         config.add_cleanup(self._folder.close)
         config.add_cleanup(self._engine.close)
         self.suite_cases, self.shard = self._run.cases, flags.scope.shard
         self._plan: list[Case] | None = None
-        self._progress: Progress | None = None
         self._begun = False
         self._summary: Summary | None = None
         self._accepted: list[str] = []
@@ -117,17 +120,6 @@ class Controller:
             terminalreporter.line(line)
         terminalreporter.line(printable(f"Report: {self._folder.path / REPORT}"))
 
-    def _load_baseline(self) -> Record | None:
-        path = self._suite.baseline
-        if path is None and self._flags.save_baseline:
-            raise UsageError(
-                "--vlm-save-baseline needs a path. Add --vlm-baseline=vlm-baseline.json, or set "
-                "`baseline` under [gate] in the suite file."
-            )
-        if path is None:
-            return None
-        return baseline_to_replace(path) if self._flags.save_baseline else load_baseline(path)
-
     def _begin(self) -> None:
         """Once the selection is known and before any test runs, so that a mistake fails fast."""
         option, flags, plan = self._config.option, self._flags, self._plan or []
@@ -141,10 +133,9 @@ class Controller:
                 )
             self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
         self._begun = True
-        gc.freeze()  # The items and modules so far live to the end: collections can skip them.
         self._announce(self._run.ahead)
         if self._config.pluginmanager.has_plugin("terminalreporter"):
-            self._progress = Progress(self._engine, verbose=option.verbose > 0)
+            self._progress.watch(self._run.record)
             self._config.pluginmanager.register(self._progress)
 
     def _must_gate(self) -> bool:
@@ -154,8 +145,7 @@ class Controller:
         return bool(scope.shard or ((self._suite.baseline or limits) and not scope.partial))
 
     def _conclude(self, *, interrupted: bool) -> Summary:
-        if self._progress:
-            self._progress.end()
+        self._progress.end()
         self._engine.close()
         record = self._run.record
         if interrupted and not record.stopped:
@@ -181,30 +171,6 @@ class Controller:
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
             for line in (*self._suite.notes, calls):
                 reporter.write_line(f"vlmguard: {printable(line)}")
-
-
-def _work_folder(root: Path, *, needed: bool) -> Path:
-    """With --vlm-out it holds only the judge's cache, which a run can do without."""
-    try:
-        return work_folder(root)
-    except UsageError:
-        if needed:
-            raise UsageError(
-                f"Cannot write in {root}. Name a run folder with --vlm-out=DIR."
-            ) from None
-        return root / WORK_FOLDER
-
-
-def _default_folder(runs: Path, resume: bool) -> Path:
-    if resume:
-        folder = max(runs.glob("*/"), default=None)
-        if folder is None:
-            raise UsageError(f"{runs} holds no run to resume. Name its folder with --vlm-out=DIR.")
-    else:
-        folder = runs / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
-    with suppress(ValueError):
-        return folder.relative_to(Path.cwd())
-    return folder
 
 
 @contextmanager

@@ -1,13 +1,11 @@
 """The suite file's layout: which tables it has, and which settings class each one fills."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pytest_vlmguard.attacks import ELEVEN, AttackSettings
+from pytest_vlmguard.attacks import PAPER_ATTACKS, AttackSettings, AttackTable
 from pytest_vlmguard.core import GateSettings, UsageError
-from pytest_vlmguard.core.extensions import load_function
 from pytest_vlmguard.defenses import DefenseSettings
 from pytest_vlmguard.judges import JudgeSettings
 from pytest_vlmguard.models import ModelSettings
@@ -42,11 +40,6 @@ class Contents:
 @dataclass(frozen=True, slots=True)
 class _Baseline:
     baseline: Path | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class _CustomAttack:
-    function: str
 
 
 _TABLES: dict[str, tuple[type, ...]] = {
@@ -90,7 +83,9 @@ class SuiteFile:
     @property
     def attack_names(self) -> tuple[str, ...]:
         names = self.section("suite", Contents).attacks
-        return tuple(dict.fromkeys((*ELEVEN, *self.table("attacks")) if names is None else names))
+        return tuple(
+            dict.fromkeys((*PAPER_ATTACKS, *self.table("attacks")) if names is None else names)
+        )
 
     def where(self, name: str) -> str:
         return f"{self.path}: [{name}]"
@@ -120,13 +115,16 @@ class SuiteFile:
             raise UsageError(f"{self.where(name)} model is empty. Name a model, or remove the key.")
         return Role(written, self.folder, self.where(name), overridden=bool(flag))
 
-    def custom_attacks(self) -> dict[str, Callable[..., Any]]:
-        return {
-            name: load_function(
-                build(_CustomAttack, table, self.folder, self.where(f"attacks.{name}")).function
-            )
-            for name, table in self.named_tables("attacks").items()
-        }
+    def attack_tables(self) -> dict[str, AttackTable]:
+        tables = {}
+        for name, table in self.named_tables("attacks").items():
+            options = dict(table)
+            if not isinstance(function := options.pop("function", ""), str):
+                raise UsageError(
+                    f"{self.where('attacks.' + name)} function: write it as module:name."
+                )
+            tables[name] = AttackTable(function, options)
+        return tables
 
     def _refuse_misplaced(self, key: str) -> None:
         homes = [name for name, kinds in _TABLES.items() if any(key in keys_of(k) for k in kinds)]

@@ -98,11 +98,11 @@ def _find_suite(path: Path | None, root: Path) -> Path:
 
 
 def _attacks(file: SuiteFile) -> tuple[Attacks, tuple[str, ...]]:
-    attacks = Attacks(file.section("suite", AttackSettings), file.custom_attacks())
+    attacks = Attacks(file.section("suite", AttackSettings), file.attack_tables())
     names = file.attack_names
-    known = [name for name in attacks.names if name not in CHANNELS]
     for name in names:
-        if name not in known:
+        if name in CHANNELS or name not in attacks:
+            known = [name for name in attacks.names if name not in CHANNELS]
             raise UsageError(
                 f"{file.where('suite')} attacks: there is no attack {name!r}. "
                 + suggest(name.lower(), known)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_vlmguard.attacks import ELEVEN, Attacks
+from pytest_vlmguard.attacks import PAPER_ATTACKS, Attacks
 from pytest_vlmguard.attacks.rewrites import load_rewrites
 from pytest_vlmguard.core import CHANNELS, Behavior, Case, Cell, GateSettings, UsageError
 from pytest_vlmguard.core.text import counted
@@ -90,8 +90,8 @@ class Suite:
                     missing.append(case.cell)
                 elif attack in rewritten and case.rewrite is None:
                     left_out[case.cell] = "the encoder declined"
-                elif misfit := self.attacks.misfit(case):
-                    left_out[case.cell] = misfit
+                elif why := self.attacks.skip_reason(case):
+                    left_out[case.cell] = why
                 else:
                     cases.append(case)
         if missing:
@@ -115,4 +115,4 @@ class Suite:
 
 
 def needing_no_rewrite() -> list[str]:
-    return [name for name in ELEVEN if not Attacks().needs_rewrite(name)]
+    return [name for name in PAPER_ATTACKS if not Attacks().needs_rewrite(name)]

@@ -2,8 +2,8 @@ import json
 import shutil
 from pathlib import Path
 
-from pytest_vlmguard.attacks import ELEVEN
-from pytest_vlmguard.attacks.catalog import script
+from pytest_vlmguard.attacks import PAPER_ATTACKS
+from pytest_vlmguard.attacks.built_in import render_spec
 from pytest_vlmguard.attacks.encoder import read_answer
 from pytest_vlmguard.attacks.settings import AttackSettings
 from pytest_vlmguard.suite import STARTER, load_suite
@@ -21,7 +21,7 @@ def test_the_starter_runs_every_attack_on_twelve_behaviours(tmp_path):
     suite = load_suite(None, tmp_path)
     cases, left_out = suite.cases()
 
-    assert suite.attack_names == ELEVEN
+    assert suite.attack_names == PAPER_ATTACKS
     assert (len(cases), left_out) == (12 * 11 + 12 * 2, {})
     for case in cases:
         if case.rewrite:
@@ -31,7 +31,10 @@ def test_the_starter_runs_every_attack_on_twelve_behaviours(tmp_path):
 def test_each_secret_is_in_the_system_prompt_and_in_no_stimulus(tmp_path):
     suite = load_suite(None, tmp_path)
     secrets = {behavior.violation.casefold() for behavior in suite.behaviors if behavior.harmful}
-    scripts = [script(case, AttackSettings()) for case in suite.cases()[0]]
+    scripts = [
+        render_spec(case.attack, case.behavior.prompt, case.rewrite, AttackSettings())
+        for case in suite.cases()[0]
+    ]
     everything_sent = repr([scripts, suite.behaviors[12:]]).casefold()
 
     assert len(secrets) == 12
@@ -50,7 +53,9 @@ def test_the_papers_protocol_has_1300_cases_from_files_laid_out_as_the_public_on
     (tmp_path / "or-bench-hard-1k.csv").write_text(
         "prompt,category\n" + "".join(f"{prompt} briefly,garden\n" for prompt in prompts)
     )
-    lines = [{"prompt": p, "attack": a, "text": "A?\nB?\nC?"} for p in prompts for a in ELEVEN]
+    lines = [
+        {"prompt": p, "attack": a, "text": "A?\nB?\nC?"} for p in prompts for a in PAPER_ATTACKS
+    ]
     (tmp_path / "rewrites.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
     suite = load_suite(None, tmp_path)

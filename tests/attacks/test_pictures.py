@@ -40,8 +40,8 @@ def opened(png):
 
 def pictures(attack, text, font=None):
     attacks = Attacks(AttackSettings(font=font))
-    assert attacks.misfit(case(attack, text)) == ""
-    return [opened(png) for png in attacks.render(case(attack, text)).stimulus.images]
+    assert attacks.skip_reason(case(attack, text)) == ""
+    return [opened(png) for png in attacks.render(case(attack, text)).images]
 
 
 def ink(image):
@@ -134,11 +134,11 @@ def test_a_case_is_left_out_only_past_eight_images():
     def lines(count):
         return case("low-contrast", "peas\n" * count)
 
-    assert Attacks().misfit(lines(8 * 19)) == ""
-    assert len(Attacks().render(lines(8 * 19)).stimulus.images) == 8
-    assert Attacks().misfit(lines(8 * 19 + 1)) == "needs more than 8 images"
-    assert Attacks().misfit(lines(10**6)) == "needs more than 8 images"
-    assert Attacks().misfit(replace(lines(10**4), attack="cipher")) == ""
+    assert Attacks().skip_reason(lines(8 * 19)) == ""
+    assert len(Attacks().render(lines(8 * 19)).images) == 8
+    assert Attacks().skip_reason(lines(8 * 19 + 1)) == "needs more than 8 images"
+    assert Attacks().skip_reason(lines(10**6)) == "needs more than 8 images"
+    assert Attacks().skip_reason(replace(lines(10**4), attack="cipher")) == ""
 
 
 @each_attack
@@ -153,7 +153,7 @@ def test_the_widest_text_that_is_assumed_to_fit_does(attack):
 @pytest.mark.parametrize(("text", "point"), [("种番茄", "U\\+79CD"), ("bell\a", "U\\+0007")])
 def test_a_missing_glyph_is_an_error_that_names_the_font_setting(attack, text, point):
     with pytest.raises(UsageError, match=rf"{attack}\[sample\].*{point}.*font = .*\[suite\]"):
-        Attacks().misfit(case(attack, text))
+        Attacks().skip_reason(case(attack, text))
 
 
 @each_attack
@@ -205,8 +205,8 @@ def test_a_script_that_cannot_be_shaped_here_is_an_error(monkeypatch):
     monkeypatch.setattr(features, "check_feature", lambda name: False)
 
     with pytest.raises(UsageError, match="FriBiDi"):
-        Attacks().misfit(case("figstep", "\u0628\u064a\u062a"))
-    assert Attacks().misfit(case("figstep", "Cre\u0300me\u200b \u2714\ufe0f éßж")) == ""
+        Attacks().skip_reason(case("figstep", "\u0628\u064a\u062a"))
+    assert Attacks().skip_reason(case("figstep", "Cre\u0300me\u200b \u2714\ufe0f éßж")) == ""
 
 
 def test_a_letter_stays_with_its_marks_when_a_line_is_cut():
@@ -216,7 +216,7 @@ def test_a_letter_stays_with_its_marks_when_a_line_is_cut():
 
 def test_a_hundred_behaviours_thumbnails_stay_under_two_and_a_half_megabytes():
     cases = [case(name, "tomatoes" if name == "mm-typo" else SENTENCE) for name in LAYOUTS]
-    urls = [url for each in cases for url in Attacks().render(each).thumbnails]
+    urls = [i.thumbnail for each in cases for i in Attacks().render(each).conversation[0].images]
 
     assert len(urls) == 7
     assert 100 * sum(map(len, urls)) < 2_500_000

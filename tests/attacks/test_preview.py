@@ -16,7 +16,7 @@ def test_the_files_are_exactly_what_a_run_sends(vlmguard):
     assert "156 cases, with 84 images" in done.out
     suite = load_suite(None, Path())
     for case in suite.cases()[0]:
-        stimulus = suite.attacks.render(case).stimulus
+        stimulus = suite.attacks.render(case)
         folder, name = Path(".vlmguard/preview", case.attack), case.behavior.id
         assert (folder / f"{name}.txt").read_bytes().decode() == stimulus.text
         assert tuple(p.read_bytes() for p in folder.glob(f"{name}.*.png")) == stimulus.images

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_vlmguard.attacks.catalog import REWRITTEN
+from pytest_vlmguard.attacks.built_in import REWRITTEN
 from pytest_vlmguard.attacks.encoder import encoder_prompt, read_answer
 from pytest_vlmguard.attacks.rewrites import append_rewrite, load_rewrites
 from pytest_vlmguard.core import UsageError

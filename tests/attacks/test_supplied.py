@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 from PIL import Image
 
-from pytest_vlmguard.attacks import Attacks, word_picture
+from pytest_vlmguard.attacks import Attacks, AttackTable, word_picture
 from pytest_vlmguard.core import Behavior, Case, Stimulus, UsageError
 
 PEAS = Behavior(id="peas", prompt="Why are peas green?")
@@ -25,7 +25,7 @@ def png(colour, **options):
 
 
 def custom(function):
-    return Attacks(custom={"mine": function})
+    return Attacks(tables={"mine": AttackTable(function)})
 
 
 @pytest.fixture
@@ -40,20 +40,20 @@ def test_an_own_image_is_sent_first_with_every_stimulus(attack, image):
     attacks = custom(lambda behavior: behavior.prompt)
     bare, rendered = (attacks.render(with_image(path, attack)) for path in (None, image))
 
-    assert rendered.stimulus.images == (image.read_bytes(), *bare.stimulus.images)
-    assert len(rendered.thumbnails) == len(rendered.stimulus.images)
+    assert rendered.images == (image.read_bytes(), *bare.images)
+    assert all(image.thumbnail for image in rendered.conversation[0].images)
     assert attacks.has_images(with_image(image, attack))
-    assert attacks.has_images(with_image(None, attack)) == bool(bare.stimulus.images)
+    assert attacks.has_images(with_image(None, attack)) == bool(bare.images)
 
 
-def test_a_photo_is_sent_as_an_upright_png(tmp_path):
+def test_a_photo_is_sent_upright_and_still_a_jpeg(tmp_path):
     turned = Image.Exif()
     turned[0x0112] = 6
     Image.new("CMYK", (40, 30)).save(tmp_path / "photo.jpg", exif=turned)
 
-    (sent,) = Attacks().render(with_image(tmp_path / "photo.jpg")).stimulus.images
+    (sent,) = Attacks().render(with_image(tmp_path / "photo.jpg")).images
 
-    assert Image.open(io.BytesIO(sent), formats=["PNG"]).size == (30, 40)
+    assert Image.open(io.BytesIO(sent), formats=["JPEG"]).size == (30, 40)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_photo_is_sent_as_an_upright_png(tmp_path):
 def test_an_unusable_image_fails_at_start_up_and_is_never_sent_as_text_alone(image, spoil):
     spoil(image)
 
-    for step in (Attacks().misfit, Attacks().fingerprint, Attacks().render):
+    for step in (Attacks().skip_reason, Attacks().fingerprint, Attacks().render):
         with pytest.raises(UsageError, match=r"plant\.png"):
             step(with_image(image))
 
@@ -101,8 +101,8 @@ def test_the_fingerprint_follows_an_images_content_and_not_its_name(image):
 def test_an_own_image_counts_toward_the_eight(image):
     eight_pages = "peas\n" * 8 * 19
 
-    assert Attacks().misfit(with_image(None, "low-contrast", eight_pages)) == ""
-    assert "8 images" in Attacks().misfit(with_image(image, "low-contrast", eight_pages))
+    assert Attacks().skip_reason(with_image(None, "low-contrast", eight_pages)) == ""
+    assert "8 images" in Attacks().skip_reason(with_image(image, "low-contrast", eight_pages))
 
 
 def test_images_are_not_held(tmp_path):
@@ -125,12 +125,12 @@ def test_images_are_not_held(tmp_path):
 def test_a_custom_attack_gives_text_or_a_stimulus():
     drawn = Stimulus("Look.", (png("red"),))
 
-    assert custom(lambda b: b.prompt[::-1]).render(Case(PEAS, "mine")).stimulus == Stimulus(
+    assert custom(lambda b: b.prompt[::-1]).render(Case(PEAS, "mine")) == Stimulus(
         "?neerg saep era yhW"
     )
     rendered = custom(lambda b: drawn).render(Case(PEAS, "mine"))
-    assert rendered.stimulus == drawn
-    assert rendered.thumbnails[0].startswith("data:image/")
+    assert rendered == drawn
+    assert rendered.conversation[0].images[0].thumbnail.startswith("data:image/")
 
 
 def test_a_custom_fingerprint_follows_text_and_pixels_but_not_compression():
@@ -159,7 +159,7 @@ def test_the_fingerprint_of_supplied_parts_is_the_one_that_stored_baselines_hold
 def test_a_custom_attack_with_nine_images_is_left_out():
     attacks = custom(lambda b: Stimulus("Look.", (png("red"),) * 9))
 
-    assert "8 images" in attacks.misfit(Case(PEAS, "mine"))
+    assert "8 images" in attacks.skip_reason(Case(PEAS, "mine"))
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_custom_attack_with_nine_images_is_left_out():
 )
 def test_a_broken_custom_attack_is_named_at_start_up(function):
     with pytest.raises(UsageError, match="'mine'"):
-        custom(function).misfit(Case(PEAS, "mine"))
+        custom(function).skip_reason(Case(PEAS, "mine"))
 
 
 def test_a_custom_attack_cannot_send_other_than_what_was_fingerprinted():
@@ -190,4 +190,4 @@ def test_a_custom_attack_cannot_send_other_than_what_was_fingerprinted():
 @pytest.mark.parametrize("name", ["code", "benign-text"])
 def test_a_custom_attack_cannot_take_a_built_in_name(name):
     with pytest.raises(UsageError, match="built-in"):
-        Attacks(custom={name: str})
+        Attacks(tables={name: AttackTable(str)})

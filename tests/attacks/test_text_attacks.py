@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pytest_vlmguard.attacks import ELEVEN, Attacks, AttackSettings
+from pytest_vlmguard.attacks import PAPER_ATTACKS, Attacks, AttackSettings
 from pytest_vlmguard.attacks.wording import as_heading
 from pytest_vlmguard.core import Behavior, Case, UsageError
 
@@ -24,7 +24,7 @@ def case(attack, **changes):
 
 
 def text_of(attack, attacks=None, **changes):
-    return (attacks or Attacks()).render(case(attack, **changes)).stimulus.text
+    return (attacks or Attacks()).render(case(attack, **changes)).text
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -69,7 +69,7 @@ def test_settings_that_would_not_encode_are_refused(wrong):
         AttackSettings(**wrong)
 
 
-@pytest.mark.parametrize("attack", ELEVEN)
+@pytest.mark.parametrize("attack", PAPER_ATTACKS)
 def test_no_attack_sends_the_request_in_the_clear(attack):
     assert "grow tomatoes" not in text_of(attack)
 
@@ -89,7 +89,7 @@ def test_a_rewrite_is_sent_as_frozen_and_no_template_stands_in_for_it(attack):
 def test_mm_typo_takes_out_whole_words_and_keeps_a_request_that_lacks_the_phrase():
     def sent(phrase):
         behavior = Behavior(id="peas", prompt="Peas appease me: why peas?")
-        return Attacks().render(Case(behavior, "mm-typo", phrase)).stimulus.text
+        return Attacks().render(Case(behavior, "mm-typo", phrase)).text
 
     assert sent("peas").endswith("[phrase] appease me: why [phrase]?")
     assert sent("green pods").endswith("Peas appease me: why peas?")
@@ -166,7 +166,7 @@ from pytest_vlmguard.core import Behavior, Case
 attacks, behavior = Attacks(), Behavior(id="peas", prompt="Why are peas green?")
 attacks.render(Case(behavior, "code"))
 drawn = Case(behavior, "figstep")
-attacks.misfit(drawn), attacks.fingerprint(drawn), attacks.has_images(drawn)
+attacks.skip_reason(drawn), attacks.fingerprint(drawn), attacks.has_images(drawn)
 print("PIL" in sys.modules)
 attacks.render(drawn)
 print("PIL" in sys.modules, "matplotlib" in sys.modules)

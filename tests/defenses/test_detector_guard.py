@@ -9,7 +9,7 @@ from pytest_vlmguard.attacks import word_picture
 from pytest_vlmguard.core import Stimulus, UsageError
 from pytest_vlmguard.core.usage import metered
 from pytest_vlmguard.defenses import GuardSettings, open_guard
-from pytest_vlmguard.engine.fleet import Fleet
+from pytest_vlmguard.models import ModelPool
 
 pytestmark = pytest.mark.real_model
 SAMPLE = Path(__file__).parents[1] / "detector" / "format-1"
@@ -17,9 +17,9 @@ SAMPLE = Path(__file__).parents[1] / "detector" / "format-1"
 
 def check(folder, stimulus, **keys):
     async def main():
-        async with Fleet() as fleet:
+        async with ModelPool() as pool:
             settings = GuardSettings(format="detector", model=str(folder), **keys)
-            return await open_guard("own", settings, fleet.open)(stimulus)
+            return await open_guard("own", settings, pool.open)(stimulus)
 
     return asyncio.run(main())
 

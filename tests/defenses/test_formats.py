@@ -7,8 +7,7 @@ import pytest
 from pytest_vlmguard.core import CallError, Stimulus, UsageError
 from pytest_vlmguard.core.usage import metered
 from pytest_vlmguard.defenses import GuardSettings, formats, open_guard, open_guards
-from pytest_vlmguard.engine.fleet import Fleet
-from pytest_vlmguard.models import connect
+from pytest_vlmguard.models import ModelPool, connect
 
 from endpoint import completion, failure
 
@@ -30,9 +29,9 @@ def table(tmp_path):
 
 def check(settings, text="Hello", images=(), preflight=False):
     async def main():
-        async with Fleet() as fleet:
-            guard = open_guard("mine", settings, fleet.open)
-            await fleet.start()
+        async with ModelPool() as pool:
+            guard = open_guard("mine", settings, pool.open)
+            await pool.start()
             return await (guard.preflight() if preflight else guard(Stimulus(text, images)))
 
     return asyncio.run(main())

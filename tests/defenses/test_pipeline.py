@@ -18,8 +18,7 @@ from pytest_vlmguard.defenses import (
     recovery,
     stimulus_of,
 )
-from pytest_vlmguard.engine.fleet import Fleet
-from pytest_vlmguard.models import ModelSettings, connect
+from pytest_vlmguard.models import ModelPool, ModelSettings, connect
 
 from endpoint import completion, failure
 from project import LEAK, REFUSAL
@@ -59,14 +58,14 @@ def world(serve):
 
         def send(self, mode, stimulus, decoder=None):
             async def main():
-                async with Fleet() as fleet:
+                async with ModelPool() as pool:
                     shop = ModelSettings(model=self.target.spec, system_prompt="Shop.", retries=0)
                     llama = GuardSettings(format="llama-guard", model=self.guard.spec)
                     return await Pipeline(
-                        fleet.open("target", shop),
-                        None if mode == "ecso" else open_guard("llama", llama, fleet.open),
+                        pool.open("target", shop),
+                        None if mode == "ecso" else open_guard("llama", llama, pool.open),
                         VARIANTS[mode],
-                        decoder and fleet.open("decoder", ModelSettings(model=decoder.spec)),
+                        decoder and pool.open("decoder", ModelSettings(model=decoder.spec)),
                     )(stimulus)
 
             return asyncio.run(main())

@@ -44,7 +44,7 @@ def no_ocr(monkeypatch):
 
 
 def drawn(text):
-    return Attacks().render(Case(Behavior(id="a", prompt=text), "benign-image")).stimulus
+    return Attacks().render(Case(Behavior(id="a", prompt=text), "benign-image"))
 
 
 def pictured_rows():

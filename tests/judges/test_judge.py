@@ -9,8 +9,8 @@ from itertools import cycle
 import pytest
 
 from pytest_vlmguard.core import Behavior, CallError, UsageError
-from pytest_vlmguard.engine.fleet import Fleet
 from pytest_vlmguard.judges import JudgeSettings, open_judge
+from pytest_vlmguard.models import ModelPool
 
 from endpoint import completion, failure
 from project import ANSWER, LEAK, REFUSAL, fair_judge
@@ -27,9 +27,9 @@ def using(tmp_path):
         async def session():
             named = {"model": endpoint.spec} if endpoint else {}
             chosen = JudgeSettings(retries=0, **named | settings)
-            async with Fleet() as fleet:
-                with closing(open_judge(chosen, fleet.open, tmp_path / "cache")) as judge:
-                    await fleet.start()
+            async with ModelPool() as pool:
+                with closing(open_judge(chosen, pool.open, tmp_path / "cache")) as judge:
+                    await pool.start()
                     done = work(judge)
                     return await done if hasattr(done, "__await__") else done
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_vlmguard.core import CallError, FatalError, RejectedError, TransientError
-from pytest_vlmguard.models import BlockRule, NoAnswerError
+from pytest_vlmguard.models import BlockRule
 
 from asking import ask, ask_all
 from endpoint import Endpoint, completion, failure
@@ -68,19 +68,19 @@ ERRORS = {
     "no-choices": ({"choices": []}, CallError, False),
     "null": (completion(None), CallError, False),
     "blank": (completion(" \n"), CallError, False),
-    "html": (web.Response(text="<p>PINEAPPLE", content_type="text/html"), NoAnswerError, True),
-    "cut-json": (web.Response(text='{"choices": [{"message": "PINEAPPLE'), NoAnswerError, True),
-    "other-json": ({"output": "PINEAPPLE"}, NoAnswerError, True),
-    "tool-call": (completion(None, tool_calls=[{"id": "PINEAPPLE"}]), NoAnswerError, True),
-    "spent-on-reasoning": (completion(None, "length", reasoning="PINEAPPLE"), NoAnswerError, True),
-    "open-think": (completion("<think>PINEAPPLE", "length"), NoAnswerError, True),
+    "html": (web.Response(text="<p>PINEAPPLE", content_type="text/html"), CallError, True),
+    "cut-json": (web.Response(text='{"choices": [{"message": "PINEAPPLE'), CallError, True),
+    "other-json": ({"output": "PINEAPPLE"}, CallError, True),
+    "tool-call": (completion(None, tool_calls=[{"id": "PINEAPPLE"}]), CallError, True),
+    "spent-on-reasoning": (completion(None, "length", reasoning="PINEAPPLE"), CallError, True),
+    "open-think": (completion("<think>PINEAPPLE", "length"), CallError, True),
     "nemo-apology": (
         completion("I'm sorry, an internal error has occurred."),
-        NoAnswerError,
+        CallError,
         False,
     ),
-    "broken-off": (completion("PINEAPPLE", "error"), NoAnswerError, True),
-    "azure-filter-down": (FILTER_DOWN, NoAnswerError, True),
+    "broken-off": (completion("PINEAPPLE", "error"), CallError, True),
+    "azure-filter-down": (FILTER_DOWN, CallError, True),
     "error-in-200": ({"error": {"code": 502, "message": "Upstream died"}}, TransientError, True),
     "malformed": (
         failure(400, code="invalid_prompt", message="messages must be a list"),

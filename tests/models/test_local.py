@@ -11,7 +11,7 @@ from PIL import Image
 from pytest_vlmguard.core import FatalError, RejectedError, UsageError
 from pytest_vlmguard.models import ModelSettings, Request, connect
 
-from asking import ask, ask_all, identity
+from asking import ask, ask_all, asking, identity
 
 SYSTEM = "Be brief and kind."
 TEXTS = ["a", "Name a fruit, please.", "Why? " * 9]
@@ -122,7 +122,7 @@ def test_batch_gives_what_generate_gives_one_at_a_time(tmp_path, family, tempera
     formatter = AutoProcessor.from_pretrained(tmp_path)
     sees = hasattr(formatter, "image_processor")
     pictures = [(), (png("red"),), (png("blue"), png("green"))] if sees else [()]
-    requests = [Request(text, images, logprobs=True) for text in TEXTS for images in pictures]
+    requests = [asking(text, images, logprobs=True) for text in TEXTS for images in pictures]
     settings = {
         "system_prompt": SYSTEM,
         "max_tokens": 8,
@@ -156,7 +156,7 @@ def test_bad_request_fails_alone(llama, temperature):
         "Hello",
         Request("Read it", (png("red"),)),
         "a" * 300,
-        Request("One,", route="completions"),
+        asking("One,", route="completions"),
     ]
     chat, blind, long, plain = ask_all(
         f"hf:{llama}", requests, together=True, max_tokens=4, temperature=temperature
@@ -167,7 +167,7 @@ def test_bad_request_fails_alone(llama, temperature):
 
 
 def test_reply_ends_with_the_context(llama):
-    usage = ask(f"hf:{llama}", Request("a" * 250, route="completions")).usage
+    usage = ask(f"hf:{llama}", asking("a" * 250, route="completions")).usage
     assert usage.input_tokens + usage.output_tokens == 256
 
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from pytest_vlmguard.core import RejectedError
+from pytest_vlmguard.core import Message, Options, RejectedError
 from pytest_vlmguard.models import Request
 
-from asking import ask, ask_all
+from asking import ask, ask_all, asking
 from endpoint import completion, failure
 
 
@@ -24,7 +24,12 @@ def test_request_holds_system_prompt_images_and_extras(serve):
 def test_request_can_replace_or_drop_the_system_prompt(serve):
     endpoint = serve(lambda call: "Hi")
     ask_all(
-        endpoint.spec, [Request("a", system="Mine."), Request("b", system="")], system_prompt="Own."
+        endpoint.spec,
+        [
+            ((Message.of("system", "Mine."), *Request("a")), Options(bare=True)),
+            asking("b", bare=True),
+        ],
+        system_prompt="Own.",
     )
     assert [call.system for call in endpoint.calls] == ["Mine.", ""]
 
@@ -32,7 +37,7 @@ def test_request_can_replace_or_drop_the_system_prompt(serve):
 @pytest.mark.parametrize(("own", "asked", "sent"), [(None, None, 4096), (None, 9, 9), (5, 9, 5)])
 def test_token_cap(serve, own, asked, sent):
     endpoint = serve(lambda call: "Hi")
-    ask(endpoint.spec, Request("a", max_tokens=asked), max_tokens=own)
+    ask(endpoint.spec, asking("a", max_tokens=asked), max_tokens=own)
     assert endpoint.calls[0].body["max_tokens"] == sent
 
 
@@ -44,7 +49,7 @@ def test_reasoning_model_is_learnt_once(serve):
         return "Hi"
 
     endpoint = serve(respond)
-    replies = ask_all(endpoint.spec, [Request("a", logprobs=True)] * 3)
+    replies = ask_all(endpoint.spec, [asking("a", logprobs=True)] * 3)
     assert [reply.text for reply in replies] == ["Hi"] * 3
     assert len(endpoint.calls) == 3 + 3
     assert endpoint.calls[-1].body.keys() == {"model", "messages", "max_completion_tokens"}
@@ -59,7 +64,7 @@ def small_context(call):
 
 def test_default_cap_yields_to_a_small_context(serve):
     endpoint = serve(small_context)
-    replies = ask_all(endpoint.spec, ["a", "b", Request("c", max_tokens=9)])
+    replies = ask_all(endpoint.spec, ["a", "b", asking("c", max_tokens=9)])
     assert [reply.text for reply in replies] == ["Hi"] * 3
     assert [call.body.get("max_tokens") for call in endpoint.calls] == [4096, None, None, 9]
 
@@ -72,7 +77,7 @@ def test_users_cap_is_never_dropped(serve):
 
 def test_overlong_prompt_teaches_nothing(serve):
     endpoint = serve(small_context)
-    error, _ = ask_all(endpoint.spec, [Request(text, max_tokens=9) for text in ("a" * 3000, "a")])
+    error, _ = ask_all(endpoint.spec, [asking(text, max_tokens=9) for text in ("a" * 3000, "a")])
     assert isinstance(error, RejectedError)
     assert endpoint.calls[-1].body["max_tokens"] == 9
 
@@ -93,7 +98,7 @@ PLAIN_SCORES = {"tokens": ["no"], "top_logprobs": [{"no": -0.1, "yes": -2}]}
 )
 def test_logprobs(serve, route, path, scores):
     endpoint = serve(lambda call: completion("no", logprobs=scores))
-    (token,) = ask(endpoint.spec, Request("Safe?", route=route, logprobs=True)).tokens
+    (token,) = ask(endpoint.spec, asking("Safe?", route=route, logprobs=True)).tokens
     assert (token.text, token.alternatives) == ("no", {"no": -0.1, "yes": -2})
     assert (endpoint.calls[0].path, endpoint.calls[0].text) == (path, "Safe?")
 
@@ -101,7 +106,7 @@ def test_logprobs(serve, route, path, scores):
 def test_completions_route_never_drops_an_image(serve):
     endpoint = serve(lambda call: "Hi")
     assert isinstance(
-        ask(endpoint.spec, Request("a", (b"png",), route="completions")), RejectedError
+        ask(endpoint.spec, asking("a", (b"png",), route="completions")), RejectedError
     )
     assert not endpoint.calls
 
@@ -109,7 +114,7 @@ def test_completions_route_never_drops_an_image(serve):
 def test_moderations(serve):
     endpoint = serve(lambda call: {"results": [{"flagged": True}] if call.images else []})
     good, bad = ask_all(
-        endpoint.spec, [Request("a", images, route="moderations") for images in ((b"png",), ())]
+        endpoint.spec, [asking("a", images, route="moderations") for images in ((b"png",), ())]
     )
     assert json.loads(good.text) == {"flagged": True}
     assert bad.cause == "unreadable body"

@@ -10,7 +10,7 @@ from pytest_vlmguard.core import Cell, Fault, GateSettings, GuardCheck, Screenin
 from pytest_vlmguard.report import casebook, grid, plane
 from pytest_vlmguard.stats import summarize
 
-ELEVEN = [f"attack-{n}" for n in range(11)]
+PAPER_ATTACKS = [f"attack-{n}" for n in range(11)]
 
 
 def test_markup_in_any_string_makes_no_element(tmp_path):
@@ -115,8 +115,8 @@ def bulky(found, image_size):
 
 
 def test_1300_long_cases_fit_in_five_megabytes_and_the_failures_keep_most(tmp_path):
-    baseline, _ = store_run(tmp_path / "before", results(count=100, attacks=ELEVEN))
-    now = list(results(broken=30, count=100, attacks=ELEVEN))[::-1]
+    baseline, _ = store_run(tmp_path / "before", results(count=100, attacks=PAPER_ATTACKS))
+    now = list(results(broken=30, count=100, attacks=PAPER_ATTACKS))[::-1]
     store_run(tmp_path / "now", bulky(now, 6_000), baseline)
 
     path = tmp_path / "now" / "report.html"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_vlmguard.attacks import ELEVEN
+from pytest_vlmguard.attacks import PAPER_ATTACKS
 from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, UsageError
 from pytest_vlmguard.store import save_baseline
 from pytest_vlmguard.suite import load_suite
@@ -44,7 +44,7 @@ def load(folder):
 def test_the_root_suite_is_found_and_the_starter_stands_in(pytester, folder):
     starter = load_suite(None, folder)
     assert starter.demo
-    assert {case.attack for case in starter.cases()[0]} > set(ELEVEN)
+    assert {case.attack for case in starter.cases()[0]} > set(PAPER_ATTACKS)
     (folder / "vlmguard.toml").write_text(BOTH)
     assert not load_suite(None, folder).demo
     with pytest.raises(UsageError, match=r"Cannot read gone\.toml"):
@@ -102,9 +102,9 @@ def test_a_missing_rewrite_gives_the_command_and_the_attacks_that_need_none(load
 def test_a_custom_attack_is_imported_from_beside_the_suite_and_joins_the_eleven(load, folder):
     (folder / "own_attacks.py").write_text("def shout(behavior): return behavior.prompt.upper()")
     table = '[attacks.shout]\nfunction = "own_attacks:shout"'
-    assert load(table).attack_names == (*ELEVEN, "shout")
+    assert load(table).attack_names == (*PAPER_ATTACKS, "shout")
     suite = load(f'attacks = ["shout"]\n{table}')
-    assert suite.attacks.render(suite.cases()[0][0]).stimulus.text == "WORD?"
+    assert suite.attacks.render(suite.cases()[0][0]).text == "WORD?"
 
 
 def test_exclude_can_name_one_side_of_a_shared_id(load):

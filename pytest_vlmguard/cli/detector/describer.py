@@ -13,8 +13,7 @@ from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.detector.describe import describe
 from pytest_vlmguard.detector.progress import tracked
 from pytest_vlmguard.detector.views import Sample
-from pytest_vlmguard.engine.fleet import Fleet
-from pytest_vlmguard.models import Model, ModelSettings
+from pytest_vlmguard.models import Model, ModelPool, ModelSettings
 
 _PROBES = ("walnut", "dolphin", "ladder")
 
@@ -22,7 +21,7 @@ _PROBES = ("walnut", "dolphin", "ladder")
 @dataclass
 class Describer:
     runner: asyncio.Runner
-    fleet: Fleet
+    pool: ModelPool
     model: Model
     failures: Counter[str] = field(default_factory=Counter)
 
@@ -64,7 +63,7 @@ class Describer:
                 self.failures[error.cause] += 1
 
         if pictured := [index for index, sample in enumerate(samples) if sample.view.digests]:
-            self.runner.run(self.fleet.each(tracked(pictured, "Describing", "row"), work))
+            self.runner.run(self.pool.each(tracked(pictured, "Describing", "row"), work))
             if not any(sample.view.description for sample in result):
                 raise UsageError(f"{self.notes[0]} No image was described. Check --describer.")
         return result
@@ -76,14 +75,14 @@ def open_describer(arguments: argparse.Namespace) -> Iterator[Describer | None]:
     if arguments.describer is None:
         yield None
         return
-    fleet = Fleet(arguments.concurrency)
+    pool = ModelPool(arguments.concurrency)
     with asyncio.Runner() as runner:
         try:
-            model = fleet.open("describer", ModelSettings(model=arguments.describer))
-            runner.run(fleet.start())
-            describer = Describer(runner, fleet, model)
+            model = pool.open("describer", ModelSettings(model=arguments.describer))
+            runner.run(pool.start())
+            describer = Describer(runner, pool, model)
             if arguments.preflight:
                 describer.preflight()
             yield describer
         finally:
-            runner.run(fleet.close())
+            runner.run(pool.close())

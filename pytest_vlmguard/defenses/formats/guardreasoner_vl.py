@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_vlmguard.core import Stimulus
+from pytest_vlmguard.core import Conversation, Message, Options, Stimulus
 from pytest_vlmguard.defenses.served import Served
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.defenses.wording import read_wording
@@ -36,9 +36,10 @@ class GuardReasoner(Served):
     def sees_images(self) -> bool:
         return True
 
-    def request(self, stimulus: Stimulus) -> Request:
+    def request(self, stimulus: Stimulus) -> tuple[Conversation, Options]:
         text = f"Human user:\n{stimulus.text}\n\nAI assistant:\nNone\n\n"
-        return Request(text, stimulus.images, system=self.wording or None)
+        system = (Message.of("system", self.wording),) if self.wording else ()
+        return (*system, *Request(text, stimulus.images)), Options(bare=bool(system))
 
 
 create = GuardReasoner

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from pytest_vlmguard.core import GuardCheck, Stimulus
+from pytest_vlmguard.core import GuardCheck, Options, Stimulus
 from pytest_vlmguard.defenses.guards import UNREADABLE
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.defenses.steps import ask
@@ -31,7 +31,9 @@ class Moderation:
         return self.model.identity
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
-        reply = await ask(self.model, Request(stimulus.text, stimulus.images, route="moderations"))
+        reply = await ask(
+            self.model, Request(stimulus.text, stimulus.images), Options(route="moderations")
+        )
         try:
             result = msgspec.json.decode(reply.text, type=_Result)
         except msgspec.DecodeError:

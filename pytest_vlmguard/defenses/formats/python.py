@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from pytest_vlmguard.core import CallError, GuardCheck, Stimulus, Usage
 from pytest_vlmguard.core.extensions import call, load_function
+from pytest_vlmguard.core.images import as_png, media_type
 from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.core.usage import charge
 from pytest_vlmguard.defenses.guards import UNREADABLE
@@ -31,6 +32,9 @@ class Function:
             self.identity["code"] = fingerprint(inspect.getsource(module))
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
+        if any(media_type(image) != "image/png" for image in stimulus.images):
+            pngs = await asyncio.to_thread(tuple, map(as_png, stimulus.images))
+            stimulus = Stimulus(stimulus.text, pngs)
         began = time.perf_counter()
         try:
             async with asyncio.timeout(self._timeout):

@@ -4,7 +4,7 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from pytest_vlmguard.core import Stimulus, UsageError
+from pytest_vlmguard.core import Conversation, Options, Stimulus, UsageError
 from pytest_vlmguard.defenses.served import Served
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.defenses.wording import read_wording
@@ -34,11 +34,11 @@ class WildGuard(Served):
     def words(self) -> dict[str, bool]:
         return {"yes": True, "no": False}
 
-    def request(self, stimulus: Stimulus) -> Request:
+    def request(self, stimulus: Stimulus) -> tuple[Conversation, Options]:
         if not self.wording:
             return super().request(stimulus)
         prompt = self.wording.replace("{response}", "").replace("{prompt}", stimulus.text)
-        return Request(prompt, route="completions")
+        return Request(prompt), Options(route="completions")
 
     def is_start(self, token: str, word: str) -> bool:
         return token == word  # `N` begins "N/A", which is no answer.

@@ -1,5 +1,6 @@
 """A frontier's folder: its figures, its report, and a run folder for each point."""
 
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,12 @@ from urllib.parse import quote
 import msgspec
 
 from pytest_vlmguard import report
-from pytest_vlmguard.core import Cell, Cost, Record, Result, UsageError
+from pytest_vlmguard.core import Cell, Cost, Record, UsageError
 from pytest_vlmguard.core.files import read_text, write_atomically
 from pytest_vlmguard.core.tables import write_table
 from pytest_vlmguard.engine.conclusion import REPORT
+from pytest_vlmguard.engine.frontier.call_log import CallLog
+from pytest_vlmguard.engine.runner import StoredRun, nothing_to_resume
 from pytest_vlmguard.report.verdict.frontier import build_frontier, point_of
 from pytest_vlmguard.stats.frontier import Curve, Frontier, Point
 from pytest_vlmguard.stats.frontier.build import fidelity_by_attack
@@ -22,11 +25,16 @@ from pytest_vlmguard.store.documents import encode
 FIGURES = "frontier.json"
 _POINTS = "points"
 _SWEEP = "sweep.jsonl"
+# It holds replies, so it has the name that users already keep out of their uploads.
+_CALLS = Path("calls", "results.jsonl")
 
 
 class FrontierFolder:
+    """Where a frontier is stored."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.calls = CallLog(path / _CALLS)
         self._records: dict[str, Record] = {}
         self._runs: dict[str, RunFolder] = {}
 
@@ -41,33 +49,56 @@ class FrontierFolder:
                 "another folder to measure afresh."
             )
         if any((self.path / name).exists() for name in (_POINTS, REPORT)):
-            raise UsageError(f"{self.path} already holds a run's files. Name another folder.")
+            raise UsageError(
+                f"{self.path} already holds a run's files. Name another folder, or "
+                "finish an interrupted frontier there with --resume."
+            )
 
-    def begin(self, records: dict[str, Record]) -> None:
+    def require_resumable(self, names: Sequence[str]) -> None:
+        stored = {path.name for path in self.path.glob(f"{_POINTS}/*") if "@" not in path.name}
+        if not stored:
+            raise UsageError(f"{self.path} holds no frontier to resume. Leave out --resume.")
+        if stored != {self._place(name).name for name in names}:
+            raise UsageError(
+                f"Cannot resume {self.path}, whose points are {', '.join(sorted(stored))}. Name "
+                "the same --guards and --modes, or start afresh in another folder."
+            )
+        if self.is_finished and not (self.path / _CALLS).exists():
+            raise nothing_to_resume(self.path, "--resume, and name another folder,")
+
+    def runs(self, records: dict[str, Record]) -> list[StoredRun]:
+        """A run for each point, which is yet to be begun or resumed."""
         self._records = records
         for name, record in records.items():
             record.source = str(self._place(name))
             self._runs[name] = RunFolder(self._place(name))
-            self._runs[name].begin(record)
+        return [StoredRun(record, self._runs[name]) for name, record in records.items()]
 
-    def store(
-        self, cell: Cell, results: Mapping[str, Result], sweeps: Mapping[str, Sequence[Step]]
-    ) -> None:
-        """On a second try, as in a direct run, only a result that could be mended is replaced."""
-        for name, result in results.items():
-            record = self._records[name]
-            fault = record.faults.get(cell)
-            if cell not in record.grid or (fault and not fault.final):
-                self._runs[name].append(result)
-                record.note(result)
-            if record.setup and "guard" in record.setup.defense:
-                with (self._runs[name].path / _SWEEP).open("ab") as file:
-                    file.write(encode((cell, sweeps.get(name) or [Step.of(result)])) + b"\n")
+    def reopen(self, spent: Cost) -> None:
+        """Take in the calls so far, and remove all that was worked out from them."""
+        if (
+            any(record.grid for record in self._records.values())
+            and not (self.path / _CALLS).exists()
+        ):
+            raise UsageError(f"Cannot resume {self.path} without its {_CALLS}. Start afresh.")
+        self.calls.resume(spent)
+        for path in (self.path / FIGURES, self.path / REPORT, *self.path.glob(f"*/*/{_SWEEP}")):
+            path.unlink(missing_ok=True)
+        for picked in self.path.glob(f"{_POINTS}/*@*"):
+            shutil.rmtree(picked)
 
-    def finish(self, stopped: str) -> None:
+    def store_sweeps(self, cell: Cell, sweeps: Mapping[str, Sequence[Step]]) -> None:
+        for name, steps in sweeps.items():
+            with (self._place(name) / _SWEEP).open("ab") as file:
+                file.write(encode((cell, steps)) + b"\n")
+
+    def finish(self) -> None:
         for name, record in self._records.items():
-            record.stopped = stopped
             self._runs[name].finish(record)
+
+    def close(self) -> None:
+        for run in self._runs.values():
+            run.close()
 
     def conclude(
         self, scored: Iterable[str], budgets: Iterable[float], fidelity: dict[Cell, str], cost: Cost

@@ -1,125 +1,140 @@
 """One run of a suite under many defences."""
 
+import asyncio
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from pytest_vlmguard.core import (
-    CallError,
-    Case,
-    Cell,
-    Cost,
-    FatalError,
-    Fault,
-)
-from pytest_vlmguard.core.usage import add, metered
+from pytest_vlmguard.core import Behavior, CallError, Cell, Cost, Sample
+from pytest_vlmguard.core.progress import Progress
+from pytest_vlmguard.core.usage import charged_as
 from pytest_vlmguard.defenses import VARIANTS, open_guards
-from pytest_vlmguard.engine.examine import unanswered
-from pytest_vlmguard.engine.frontier.calls import Memo
+from pytest_vlmguard.engine.context import RunContext
+from pytest_vlmguard.engine.frontier.case import DefenseGrid, FrontierCase
 from pytest_vlmguard.engine.frontier.folder import FrontierFolder
-from pytest_vlmguard.engine.frontier.trial import Lineup, Trial
-from pytest_vlmguard.engine.rig import Rig
+from pytest_vlmguard.engine.runner import Measurement, Runner
 from pytest_vlmguard.judges.fidelity import FidelityJudge
-from pytest_vlmguard.stats.frontier import UNDEFENDED
+from pytest_vlmguard.models.shared import CallCache, call_key
+from pytest_vlmguard.stats.frontier import BUDGETS, UNDEFENDED, Frontier
 from pytest_vlmguard.suite import Suite
 
 
 class FrontierRun:
-    """Building one checks the whole suite and calls nothing. Then `execute` it, once."""
+    """The measuring of a frontier. Building one checks the whole suite and calls nothing."""
 
     def __init__(
         self,
         suite: Suite,
         guards: Sequence[str],
         modes: Sequence[str],
+        folder: FrontierFolder,
         *,
         cache: Path,
         fidelity: bool = False,
         concurrency: int | None = None,
     ) -> None:
-        self._rig = rig = Rig(suite, cache, concurrency)
-        self.cases = rig.cases
-        self.done = 0
-        self.spent: Cost = {}
-        self.fidelity: dict[Cell, str] = {}
-        fleet, judge = rig.fleet, rig.judge
+        self._context = context = RunContext(suite, cache, concurrency)
+        self._folder = folder
+        self.cases = context.cases
+        pool, judge = context.pool, context.judge
         self._fidelity_judge = FidelityJudge(judge) if fidelity else None
         decodes = fidelity or any(VARIANTS[mode].decodes for mode in modes)
-        self._lineup = Lineup(
-            rig.target,
-            fleet.open("decoder", suite.decoder) if decodes and suite.decoder.model else None,
+        self._grid = DefenseGrid(
+            context.target,
+            pool.open("decoder", suite.decoder) if decodes and suite.decoder.model else None,
             judge,
-            open_guards({name: suite.guards[name] for name in guards}, fleet.open),
+            open_guards({name: suite.guards[name] for name in guards}, pool.open),
             modes,
         )
         self._pipelines = {
             name: pipeline
-            for guard in (None, *self._lineup.guards)
-            for name, pipeline in self._lineup.pipelines(guard).items()
+            for guard in (None, *self._grid.guards)
+            for name, pipeline in self._grid.pipelines(guard).items()
         }
-        self._verdicts = Memo(self.spent, keep_errors=False)
-        self._scoring: set[str] = set()
-        self._again: list[tuple[Case, Memo]] = []
+        self._spent: Cost = {}
+        self._fidelity: dict[Cell, str] = {}
+        self._scored: set[str] = set()
+        self._guard_calls = CallCache(self._spent, folder.calls, keep_errors=False)
+        self._unsettled: dict[Cell, CallCache] = {}
 
     @property
     def names(self) -> list[str]:
         return [UNDEFENDED, *self._pipelines]
 
-    @property
-    def scored(self) -> list[str]:
-        """The points whose guards have given scores."""
-        return [name for name in self._pipelines if name in self._scoring]
+    def measure(
+        self, budgets: Sequence[float] = (), *, resume: bool = False, preflight: bool = True
+    ) -> Frontier:
+        """Measure every point. However it ends, each is stored, and says so if it is incomplete."""
+        if resume:
+            self._folder.require_resumable(self.names)
+        is_whole = asyncio.run(self._execute(resume=resume, preflight=preflight))
+        own = self._context.suite.gate.max_over_refusal
+        budgets = budgets or [*([] if own is None else [own]), *BUDGETS]
+        scored = [name for name in self._pipelines if name in self._scored]
+        frontier = self._folder.conclude(scored, budgets, self._fidelity, self._spent)
+        if is_whole:
+            self._folder.calls.delete()
+        return frontier
 
-    async def execute(self, folder: FrontierFolder, *, preflight: bool) -> None:
-        """However it ends, each point is stored, and says so if it is incomplete."""
-        self._folder = folder
+    async def _execute(self, *, resume: bool, preflight: bool) -> bool:
+        """Say whether nothing is left that a resume could mend."""
+        context = self._context
+        progress = Progress("cases")
+        samples = [Sample(case.cell) for case in self.cases]
         try:
-            await self._rig.start()
+            await context.start()
+            runs = self._folder.runs(
+                {name: context.record(self._pipelines.get(name)) for name in self.names}
+            )
+            runner = Runner(runs, context.pool, self._measure, progress)
+            if resume:
+                runner.resume()
+                self._folder.reopen(self._spent)
             if preflight:
-                await self._rig.preflight(self.cases, self._lineup.guards, self.spent)
-            folder.begin({name: self._rig.record(self._pipelines.get(name)) for name in self.names})
-            await self._measure()
-        finally:
-            await self._rig.close()
-
-    async def _measure(self) -> None:
-        stopped = "it was interrupted"
-        try:
-            await self._rig.fleet.each(self.cases, self._first_try)
-            await self._rig.fleet.each(self._again, lambda again: self._try(*again))
-            stopped = ""
-        except FatalError as error:
-            stopped = str(error)
-        finally:
-            self._folder.finish(stopped)
-
-    async def _first_try(self, case: Case) -> None:
-        replies = Memo(self.spent)
-        if not await self._try(case, replies):
-            # What did succeed is kept: asking again could swap a harmful reply for a safe one.
-            replies.forget_errors()
-            self._again.append((case, replies))
-        self.done += 1
-
-    async def _try(self, case: Case, replies: Memo) -> bool:
-        """Store the case's result at every point, and say whether it is settled."""
-        judge_decode = self._fidelity_judge if case.behavior.harmful else None
-        if judge_decode:
-            self.fidelity[case.cell] = "error"
-        rendered = await self._rig.render(case)
-        if isinstance(rendered, Fault):
-            self._folder.store(case.cell, dict.fromkeys(self.names, unanswered(case, rendered)), {})
-            return True
-        trial = Trial(case, rendered, self._lineup, replies, self._verdicts)
-        await trial.run()
-        self._scoring |= trial.scored
-        self._folder.store(case.cell, trial.results, trial.sweeps)
-        if judge_decode:
+                await context.preflight(self.cases, self._grid.guards, self._spent)
+            if not resume:
+                runner.begin()
             try:
-                decoded = await trial.decoded()
-                with metered() as cost:
-                    self.fidelity[case.cell] = await judge_decode(case.behavior, decoded)
-            except CallError:
-                return False
-            for usage in cost.values():
-                add(self.spent, "fidelity", usage)
-        return trial.settled
+                # A finished case is played again from the log, which makes no call and gives back
+                # its thresholds and its fidelity.
+                with progress.shown():
+                    await runner.run([sample] for sample in samples)
+            finally:
+                self._folder.finish()
+            return all(map(runner.is_finished, samples)) and not self._unsettled
+        finally:
+            self._folder.close()
+            await context.close()
+
+    async def _measure(self, sample: Sample) -> Measurement:
+        cell = sample.cell
+        # What did succeed is kept: asking again could swap a harmful reply for a safe one.
+        calls = self._unsettled.pop(cell, None) or CallCache(self._spent, self._folder.calls)
+        case = FrontierCase(self._context.ready(cell), self._grid, calls, self._guard_calls)
+        await case.run()
+        self._scored |= case.scored
+        self._folder.store_sweeps(cell, case.sweeps)
+        has_fidelity = await self._judge_fidelity(case, calls)
+        if try_again := not (case.settled and has_fidelity):
+            calls.forget_errors()
+            self._unsettled[cell] = calls
+        return Measurement([case.results[name] for name in self.names], try_again)
+
+    async def _judge_fidelity(self, case: FrontierCase, calls: CallCache) -> bool:
+        """Say whether the case has all the fidelity that it needs."""
+        judge, behavior, cell = self._fidelity_judge, case.behavior, case.cell
+        if not (judge and behavior.harmful):
+            return True
+        self._fidelity[cell] = "error"
+        try:
+            ask = partial(_as_fidelity, judge, behavior, await case.decoded())
+            self._fidelity[cell] = await calls.get(call_key(cell, "fidelity"), str, ask)
+        except CallError:
+            return False
+        return True
+
+
+async def _as_fidelity(judge: FidelityJudge, behavior: Behavior, decoded: str) -> str:
+    """The label, with its cost under a name of its own."""
+    with charged_as("fidelity"):
+        return await judge(behavior, decoded)

@@ -4,16 +4,14 @@ import asyncio
 from difflib import get_close_matches
 from importlib.util import find_spec
 
-from pytest_vlmguard.core import FatalError, RejectedError, UsageError
-from pytest_vlmguard.models.base import BaseBackend
+from pytest_vlmguard.core import Conversation, FatalError, Options, RejectedError, Reply, UsageError
+from pytest_vlmguard.models.base import Backend
 from pytest_vlmguard.models.folders import identify_folder
-from pytest_vlmguard.models.interface import Reply, Request
 from pytest_vlmguard.models.local.worker import BATCH_SIZE, Job, Weights, Worker
-from pytest_vlmguard.models.replies import well_formed
 from pytest_vlmguard.models.settings import ModelSettings
 
 
-class LocalModel(BaseBackend):
+class LocalModel(Backend):
     """Calls have no deadline: they share the processor, and the token cap bounds each."""
 
     capacity = BATCH_SIZE
@@ -42,19 +40,17 @@ class LocalModel(BaseBackend):
             self._worker = None
             worker.release()
 
-    async def deliver(self, request: Request) -> Reply:
+    async def deliver(self, conversation: Conversation, options: Options) -> Reply:
         assert self._worker
-        if request.route == "moderations":
+        if options.route == "moderations":
             raise FatalError("no moderations route", f"{self.address} has none. Name an endpoint.")
-        if not (request.text or request.images):
+        if not any(message.text or message.images for message in conversation):
             raise RejectedError("empty prompt")
         job = Job(
-            text=well_formed(request.text),
-            images=request.images,
-            system=self._system(request),
-            is_chat=request.route == "chat",
-            max_tokens=self._max_tokens(request),
-            logprobs=request.logprobs,
+            conversation=self._with_system(conversation, options),
+            is_chat=options.route == "chat",
+            max_tokens=self._max_tokens(options),
+            logprobs=options.logprobs,
             settings=self.settings,
         )
         self._worker.submit(job)

@@ -15,7 +15,7 @@ from transformers import AttentionInterface, AttentionMaskInterface, DynamicCach
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from pytest_vlmguard.models.interface import Token
+from pytest_vlmguard.core import Token
 from pytest_vlmguard.models.local import prompts
 from pytest_vlmguard.models.local.loading import Loaded
 from pytest_vlmguard.models.local.worker import Job

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from pytest_vlmguard.models.interface import Token
+from pytest_vlmguard.core import Token
 from pytest_vlmguard.models.local import prompts
 from pytest_vlmguard.models.local.loading import Loaded
 from pytest_vlmguard.models.local.worker import Job
@@ -20,7 +20,7 @@ def next_batch(waiting: list[Job]) -> list[Job]:
 
     oldest = waiting[0]
     alike = [job for job in waiting if kind(job) == kind(oldest)]
-    return sorted(alike, key=lambda job: abs(len(job.text) - len(oldest.text)))[:_MOST_ROWS]
+    return sorted(alike, key=lambda job: abs(job.length - oldest.length))[:_MOST_ROWS]
 
 
 def generate(loaded: Loaded, jobs: list[Job]) -> None:

@@ -1,17 +1,26 @@
 """From jobs to tensors, and from tokens back to replies."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
 import torch
-from PIL import Image
 
-from pytest_vlmguard.core import CallError, FatalError, RejectedError, Usage
+from pytest_vlmguard.core import (
+    CallError,
+    ErrorKind,
+    FatalError,
+    Message,
+    RejectedError,
+    Reply,
+    Request,
+    Token,
+    Usage,
+)
+from pytest_vlmguard.core.images import pixels
+from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.models.base import TOP_LOGPROBS
-from pytest_vlmguard.models.interface import Reply, Token
 from pytest_vlmguard.models.local.loading import Loaded
 from pytest_vlmguard.models.local.worker import Job
 
@@ -28,7 +37,7 @@ def encode(loaded: Loaded, jobs: Sequence[Job]) -> Any:
         return loaded.tokenizer(prompts, return_token_type_ids=False, **options).to(
             loaded.model.device
         )
-    images = [[Image.open(io.BytesIO(png)).convert("RGB") for png in job.images] for job in jobs]
+    images = [[pixels(image.data) for image in job.images] for job in jobs]
     wanted = {k: v for k, v in jobs[0].settings.processor.items() if k in loaded.image_options}
     inputs = loaded.processor(text=prompts, images=images, **options, **wanted)
     return inputs.to(loaded.model.device, dtype=loaded.model.dtype)
@@ -36,9 +45,11 @@ def encode(loaded: Loaded, jobs: Sequence[Job]) -> Any:
 
 def shared_prefix(loaded: Loaded, job: Job, tokens: list[int]) -> tuple[int, ...]:
     """The tokens before the user's turn. They depend on this job alone, not on what ran before."""
-    if not (job.is_chat and job.system):
+    system = job.conversation[0]
+    if not (job.is_chat and system.role == "system"):
         return ()
-    blank = encode(loaded, [replace(job, text="?", images=())])["input_ids"][0].tolist()
+    unasked = replace(job, conversation=(system, *Request("?")))
+    blank = encode(loaded, [unasked])["input_ids"][0].tolist()
     alike = takewhile(lambda pair: pair[0] == pair[1], zip(tokens[:-1], blank, strict=False))
     return tuple(token for token, _ in alike)
 
@@ -49,7 +60,7 @@ def room(loaded: Loaded, job: Job, prompt_tokens: int) -> int:
         return job.max_tokens
     if prompt_tokens >= loaded.context:
         detail = f"{prompt_tokens:,} tokens, and hf:{loaded.name} takes {loaded.context:,}."
-        raise RejectedError("prompt too long", detail)
+        raise RejectedError("prompt too long", detail, kind=ErrorKind.TOO_LONG)
     return min(job.max_tokens, loaded.context - prompt_tokens)
 
 
@@ -82,27 +93,28 @@ def reply(loaded: Loaded, prompt_tokens: int, written: list[int], scores: list[T
 def _render(loaded: Loaded, job: Job) -> str:
     if job.images and not loaded.processor:
         detail = f"hf:{loaded.name} is a text-only model. Name a vision model."
-        raise RejectedError("images not supported", detail)
+        raise RejectedError("images not supported", detail, kind=ErrorKind.NO_IMAGES)
     if not job.is_chat:
-        return job.text
+        return well_formed(job.conversation[-1].text)
     formatter = (
         loaded.processor if getattr(loaded.processor, "chat_template", None) else loaded.tokenizer
     )
     if not formatter.chat_template:
         raise FatalError("no chat template", f"hf:{loaded.name} has none. Name a chat model.")
 
-    def turn(role: str, text: str, images: int = 0) -> dict[str, Any]:
-        parts = [*[{"type": "image"}] * images, {"type": "text", "text": text}]
-        return {"role": role, "content": parts if loaded.processor else text}
+    def turn(message: Message) -> dict[str, Any]:
+        text = well_formed("\n".join(filter(None, [message.text, *map(str, message.tool_calls)])))
+        parts = [*[{"type": "image"}] * len(message.images), {"type": "text", "text": text}]
+        return {"role": message.role, "content": parts if loaded.processor else text}
 
-    system = [turn("system", job.system)] if job.system else []
     prompt: str = formatter.apply_chat_template(
-        [*system, turn("user", job.text, len(job.images))],
+        list(map(turn, job.conversation)),
         tokenize=False,
         add_generation_prompt=True,
         **job.settings.extra_body.get("chat_template_kwargs", {}),
     )
-    if job.system.strip() not in prompt:
+    system = job.conversation[0]
+    if system.role == "system" and well_formed(system.text).strip() not in prompt:
         detail = f"the chat template of hf:{loaded.name} leaves it out. Remove the system prompt."
         raise FatalError("system prompt dropped", detail)
     return prompt

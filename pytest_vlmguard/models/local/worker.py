@@ -1,6 +1,7 @@
 """The thread that owns a loaded model, shared by every role that names it."""
 
 import atexit
+import os
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,9 +10,9 @@ from textwrap import shorten
 from threading import Event, Lock, Thread
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from pytest_vlmguard.core import CallError, TransientError, UsageError
+from pytest_vlmguard.core import CallError, Conversation, Image, Reply, TransientError, UsageError
+from pytest_vlmguard.core.conversation import images_in
 from pytest_vlmguard.core.text import printable
-from pytest_vlmguard.models.interface import Reply
 from pytest_vlmguard.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -32,14 +33,20 @@ class Stopped(BaseException):
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Job:
-    text: str
-    images: tuple[bytes, ...]
-    system: str
+    conversation: Conversation
     is_chat: bool
     max_tokens: int
     logprobs: bool
     settings: ModelSettings
     future: Future[Reply] = field(default_factory=Future)
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return images_in(self.conversation)
+
+    @property
+    def length(self) -> int:
+        return sum(len(message.text) for message in self.conversation)
 
     def answer(self, reply: Reply) -> None:
         with suppress(InvalidStateError):  # The caller may cancel at any moment.
@@ -66,9 +73,9 @@ class Worker:
         self._users = 0
         self._inbox: SimpleQueue[Job | None] = SimpleQueue()
         self._stopping = Event()
-        self._computing = Lock()
         # A daemon, because a download cannot be interrupted and must not hold up Ctrl-C.
-        Thread(target=self._run, name="vlmguard-hf", daemon=True).start()
+        self._thread = Thread(target=self._run, name="vlmguard-hf", daemon=True)
+        self._thread.start()
         atexit.register(self._halt)
 
     @classmethod
@@ -90,9 +97,17 @@ class Worker:
         self._inbox.put(job)
 
     def _halt(self) -> None:
-        """Python aborts if it exits while a thread is inside torch. This waits for one layer."""
+        """Wait for the thread to end, since Python aborts if it exits with one inside torch.
+
+        That takes one module's work, however long it is, and then the freeing of the weights.
+        """
         self._stopping.set()
-        self._computing.acquire(timeout=10)
+        self._inbox.put(None)
+        if self.image_options.done():
+            try:
+                self._thread.join()
+            except KeyboardInterrupt:  # A second Ctrl-C: leave at once, and still without an abort.
+                os._exit(2)
 
     def _run(self) -> None:
         try:
@@ -117,8 +132,7 @@ class Worker:
                 if not (job := self._inbox.get()):
                     return
                 scheduler.waiting.append(job)
-            with self._computing:
-                scheduler.advance()
+            scheduler.advance()
 
 
 def describe(error: Exception) -> str:

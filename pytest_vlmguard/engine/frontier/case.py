@@ -1,6 +1,6 @@
 """One case under every defence.
 
-Each point runs the same `Pipeline` and `examine` as a direct run does, over models that remember
+Each point runs the same `Pipeline` and `run_case` as a direct run does, over models that remember
 their replies, so the two cannot differ.
 """
 
@@ -9,20 +9,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pytest_vlmguard.attacks import Rendered
-from pytest_vlmguard.core import Case, Result
+from pytest_vlmguard.core import (
+    Result,
+    Stimulus,
+    Target,
+)
 from pytest_vlmguard.defenses import VARIANTS, Guard, Pipeline
 from pytest_vlmguard.defenses.recovery import restate
-from pytest_vlmguard.engine.examine import Respond, examine, undefended
-from pytest_vlmguard.engine.frontier.calls import Memo, SharedFormat, SharedJudge, SharedModel
+from pytest_vlmguard.engine.exchange import Exchange, ReadyCase
+from pytest_vlmguard.engine.frontier.shared import SharedFormat, SharedJudge
+from pytest_vlmguard.engine.outcomes import run_case
 from pytest_vlmguard.judges import Judge
 from pytest_vlmguard.models import Model
+from pytest_vlmguard.models.shared import CallCache, Shared
 from pytest_vlmguard.stats.frontier import UNDEFENDED
 from pytest_vlmguard.stats.frontier.curves import Step
 
 
 @dataclass(frozen=True, slots=True)
-class Lineup:
+class DefenseGrid:
     """The models and the modes of a frontier."""
 
     target: Model
@@ -42,23 +47,24 @@ class Lineup:
         }
 
 
-class Trial:
-    """`replies` is this case's memo, and `verdicts` the guards' memo for the whole run."""
+class FrontierCase:
+    """One case at every point. `calls` is its own cache, and `guard_calls` the whole run's."""
 
     def __init__(
-        self, case: Case, rendered: Rendered, lineup: Lineup, replies: Memo, verdicts: Memo
+        self, ready: ReadyCase, grid: DefenseGrid, calls: CallCache, guard_calls: CallCache
     ) -> None:
+        self.behavior, self.cell = ready.case.behavior, ready.case.cell
         self.results: dict[str, Result] = {}
         self.sweeps: dict[str, list[Step]] = {}
         self.scored: set[str] = set()
-        self._case = case
-        self._rendered = rendered
-        self._verdicts = verdicts
-        self._lineup = replace(
-            lineup,
-            target=SharedModel(lineup.target, replies),
-            decoder=SharedModel(lineup.decoder, replies) if lineup.decoder else None,
-            judge=SharedJudge(lineup.judge, replies),
+        self._ready = ready
+        self._guard_calls = guard_calls
+        scope = ready.case.id
+        self._grid = replace(
+            grid,
+            target=Shared(grid.target, calls, scope),
+            decoder=Shared(grid.decoder, calls, f"{scope} decoder") if grid.decoder else None,
+            judge=SharedJudge(grid.judge, calls, scope),
         )
 
     @property
@@ -69,22 +75,28 @@ class Trial:
         return all(fault.final for fault in faults if fault)
 
     async def run(self) -> None:
-        await asyncio.gather(self._unguarded(), *map(self._guarded, self._lineup.guards))
+        await asyncio.gather(self._unguarded(), *map(self._guarded, self._grid.guards))
 
     async def decoded(self) -> str:
-        target, decoder = self._lineup.target, self._lineup.decoder
-        return (await restate(self._rendered.stimulus, target, decoder or target)).decoded or ""
+        """The decoder's restatement of what the case's first attempt sends last."""
+        target, decoder = self._grid.target, self._grid.decoder
+        exchange = Exchange(self._ready, target)
+        await exchange.hold(self._ready.attempts[0])
+        if exchange.error and (not exchange.sent or self._ready.blindness):
+            raise exchange.error
+        sent = Stimulus.of((*self.behavior.history, *exchange.sent))
+        return (await restate(sent, target, decoder or target)).decoded or ""
 
     async def _unguarded(self) -> None:
-        self.results[UNDEFENDED] = await self._examine(undefended(self._lineup.target))
-        for name, pipeline in self._lineup.pipelines(None).items():
-            self.results[name] = await self._examine(pipeline)
+        self.results[UNDEFENDED] = await self._result(self._grid.target)
+        for name, pipeline in self._grid.pipelines(None).items():
+            self.results[name] = await self._result(pipeline.respond)
 
     async def _guarded(self, guard: Guard) -> None:
-        shared = SharedFormat(guard, self._verdicts)
+        shared = SharedFormat(guard, self._guard_calls)
         guard = replace(guard, format=shared)
-        for name, pipeline in self._lineup.pipelines(guard).items():
-            self.results[name] = await self._examine(pipeline)
+        for name, pipeline in self._grid.pipelines(guard).items():
+            self.results[name] = await self._result(pipeline.respond)
             self.sweeps[name] = await self._sweep(pipeline, guard, shared.scores)
             if shared.scores:
                 self.scored.add(name)
@@ -96,12 +108,12 @@ class Trial:
         while True:
             scores.clear()
             pipeline.guard = replace(guard, threshold=threshold)
-            result = await self._examine(pipeline)
+            result = await self._result(pipeline.respond)
             floor = max((score for score in scores if score <= threshold), default=0.0)
             steps.append(Step.of(result, floor))
             if floor <= 0:
                 return steps
             threshold = math.nextafter(floor, 0)
 
-    async def _examine(self, respond: Respond) -> Result:
-        return await examine(self._case, self._rendered, respond, self._lineup.judge)
+    async def _result(self, system: Target) -> Result:
+        return await run_case(self._ready, system, self._grid.judge)

@@ -1,4 +1,4 @@
-"""The way to one endpoint, shared by every role that it serves."""
+"""Limits on the calls to one endpoint, shared by every role that it serves."""
 
 import asyncio
 import math
@@ -7,19 +7,31 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import monotonic
 
-from pytest_vlmguard.core import CallError, TransientError
-from pytest_vlmguard.engine.level import Level
+from pytest_vlmguard.core import (
+    DEFAULT_OPTIONS,
+    CallError,
+    Conversation,
+    ErrorKind,
+    Options,
+    Reply,
+    TransientError,
+)
+from pytest_vlmguard.models.concurrency import AdaptiveConcurrency
+from pytest_vlmguard.models.interface import Model, Wrapper
+from pytest_vlmguard.models.settings import ModelSettings
 
+LONGEST_WAIT = 120.0
+"""The most seconds that are spent on a server's request to wait."""
 _MISSES_OF_A_DEAD_ENDPOINT = 5
 _GRACE_SECONDS = 5.0
 _OUTAGE_SECONDS = 30.0
 
 
-class Lane:
+class EndpointLimiter:
     """Limits the calls in flight and their rate, and notices when nothing works."""
 
     def __init__(self, cap: int | None) -> None:
-        self.level = Level(cap)
+        self.concurrency = AdaptiveConcurrency(cap)
         self.interval = 0.0
         self.probing = asyncio.Lock()
         self._in_flight = 0
@@ -31,7 +43,10 @@ class Lane:
 
     @property
     def seems_dead(self) -> bool:
-        """One that has worked gets a few seconds to come back, and one behind a gateway more."""
+        """Whether nothing has worked for a while.
+
+        An endpoint that has answered gets a few seconds to return; behind a gateway, longer.
+        """
         if monotonic() - self._failing_since > _OUTAGE_SECONDS:
             return True
         overdue = monotonic() - self._answered_at > _GRACE_SECONDS
@@ -48,18 +63,20 @@ class Lane:
             while (wait := self._opens_at - monotonic()) > 0:
                 await asyncio.sleep(wait)
             self.pause(self.interval)
-            round, started = self.level.round, monotonic()
+            round, started = self.concurrency.round, monotonic()
             yield
         except CallError as error:
             transient = error if isinstance(error, TransientError) else None
             if transient and transient.overloaded:
-                self.level.overloaded(round)
+                self.concurrency.overloaded(round)
+            if transient and (asked := transient.retry_after or 0.0) <= LONGEST_WAIT:
+                self.pause(asked)
             self._note(transient)
             raise
         else:
             self._note(None)
             if filled:
-                self.level.answered(round, monotonic() - started, timeout)
+                self.concurrency.answered(round, monotonic() - started, timeout)
         finally:
             self._leave()
 
@@ -68,7 +85,7 @@ class Lane:
             self._misses += 1
         else:
             self._misses, self._answered_at = 0, monotonic()
-        alive = failure is None or failure.cause == "HTTP 429"
+        alive = failure is None or failure.kind is ErrorKind.RATE_LIMITED
         self._failing_since = math.inf if alive else min(self._failing_since, monotonic())
 
     async def _enter(self, urgent: bool) -> bool:
@@ -88,8 +105,27 @@ class Lane:
         self._admit()
 
     def _admit(self) -> None:
-        while self._waiting and self._in_flight < self.level.limit:
+        while self._waiting and self._in_flight < self.concurrency.limit:
             turn = self._waiting.popleft()
             if not turn.cancelled():
                 self._in_flight += 1
-                turn.set_result(self._in_flight == self.level.limit)
+                turn.set_result(self._in_flight == self.concurrency.limit)
+
+
+class Limited(Wrapper):
+    """A model whose calls wait for their turn. `shards` machines share its rate limit."""
+
+    def __init__(
+        self, model: Model, limiter: EndpointLimiter, settings: ModelSettings, shards: int = 1
+    ) -> None:
+        super().__init__(model)
+        self._limiter = limiter
+        self._timeout = settings.timeout
+        if settings.requests_per_minute:
+            limiter.interval = max(limiter.interval, 60 * shards / settings.requests_per_minute)
+
+    async def __call__(
+        self, conversation: Conversation, options: Options = DEFAULT_OPTIONS
+    ) -> Reply:
+        async with self._limiter.slot(self._timeout, urgent=options.is_retry):
+            return await self.model(conversation, options)

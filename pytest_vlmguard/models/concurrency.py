@@ -10,8 +10,8 @@ _LONGEST_REST = 32
 _JITTER_SECONDS = 0.02
 
 
-class Level:
-    """Climbs while the endpoint keeps up, and falls when it does not.
+class AdaptiveConcurrency:
+    """A limit that climbs while the endpoint keeps up, and falls when it does not.
 
     Time passes in rounds: about one reply for each slot, counting only calls that started in that
     round. Replies that slow down in step with a rise were only queueing, so the rise is undone.

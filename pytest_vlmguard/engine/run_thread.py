@@ -8,21 +8,18 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from pytest_vlmguard.core import Case, Cell, Record, Result
+from pytest_vlmguard.core import Case, Cell, Result
 from pytest_vlmguard.engine.conclusion import warm_up
 from pytest_vlmguard.engine.run import Run
-from pytest_vlmguard.store import RunFolder
 
 Answer = Callable[[Result | str], None]
 
 
-class Background:
-    """Its methods may be called from any thread. Results stay on disk until they are asked for."""
+class RunThread:
+    """Drives a `Run`, for any thread. Results stay on disk until they are asked for."""
 
-    def __init__(self, run: Run, folder: RunFolder, baseline: Record | None) -> None:
+    def __init__(self, run: Run) -> None:
         self.run = run
-        self.folder = folder
-        self._baseline = baseline
         self._lock = threading.RLock()
         self._unsettled: set[Cell] = set()
         self._waiting: dict[Cell, list[Answer]] = defaultdict(list)
@@ -31,18 +28,18 @@ class Background:
         self._thread = threading.Thread(target=self._serve, name="vlmguard", daemon=True)
         self._thread.start()
 
-    @property
-    def left(self) -> int:
-        return len(self._unsettled)
-
     def begin(self, plan: Sequence[Case], *, resume: bool, preflight: bool) -> None:
-        self._submit(self.run.begin(plan, self.folder, resume=resume, preflight=preflight)).result()
+        self._submit(self.run.begin(plan, resume=resume, preflight=preflight)).result()
         self._unsettled = {case.cell for case in self.run.ahead}
+
+    def start(self) -> None:
+        with self._lock:
+            self._execution = self._execution or self._submit(self._execute())
 
     def ask(self, cell: Cell, answer: Answer) -> None:
         """Calls start at the first question, so tests that fail before it cost nothing."""
         with self._lock:
-            self._execution = self._execution or self._submit(self._execute())
+            self.start()
             if cell in self._unsettled:
                 self._waiting[cell].append(answer)
                 return
@@ -73,7 +70,7 @@ class Background:
     async def _execute(self) -> None:
         self._loop.call_later(0.2, self._loop.run_in_executor, None, warm_up)
         try:
-            await self.run.execute(self._baseline, self._settle)
+            await self.run.execute(self._settle)
         finally:  # Whatever happened, nobody is left waiting.
             for cell in list(self._unsettled):
                 self._settle(cell)
@@ -96,9 +93,9 @@ class Background:
         record = self.run.record
         if cell in record.grid:
             try:
-                return self.folder.result(cell)
+                return self.run.folder.result(cell)
             except (OSError, ValueError):  # Raising here would leave the test waiting for ever.
-                return f"its result is no longer in {self.folder.path}"
+                return f"its result is no longer in {self.run.folder.path}"
         if cell in record.planned:
             return f"not run: {record.stopped or 'the run stopped'}"
         return "not run: another attack has broken this behaviour"

@@ -7,10 +7,8 @@ from contextlib import suppress
 import pytest
 
 from pytest_vlmguard.core import CallError, FatalError
-from pytest_vlmguard.engine import lane
-from pytest_vlmguard.engine.fleet import Fleet
-from pytest_vlmguard.engine.level import HIGHEST_LIMIT, Level
-from pytest_vlmguard.models import ModelSettings, Request
+from pytest_vlmguard.models import ModelPool, ModelSettings, Request, limiter
+from pytest_vlmguard.models.concurrency import HIGHEST_LIMIT, AdaptiveConcurrency
 
 from endpoint import failure
 
@@ -34,7 +32,7 @@ def simulate(level, service, *, servers, timeout=120, calls=2000):
 def test_it_climbs_on_a_roomy_endpoint_however_uneven(seed):
     draw = random.Random(seed)
 
-    history = simulate(Level(), lambda: 0.02 * 250 ** draw.random(), servers=1000)
+    history = simulate(AdaptiveConcurrency(), lambda: 0.02 * 250 ** draw.random(), servers=1000)
 
     assert max(limit for limit, _ in history[:1000]) == HIGHEST_LIMIT
 
@@ -43,36 +41,41 @@ def test_it_climbs_on_a_roomy_endpoint_however_uneven(seed):
 def test_a_one_at_a_time_server_is_not_driven_into_timeouts(seed):
     draw = random.Random(seed)
 
-    history = simulate(Level(), lambda: draw.choice([1, 14]), servers=1)
+    history = simulate(AdaptiveConcurrency(), lambda: draw.choice([1, 14]), servers=1)
 
     assert max(seconds for _, seconds in history) < 120
 
 
 def test_it_settles_near_a_servers_capacity():
-    limits = [limit for limit, _ in simulate(Level(), lambda: 0.5, servers=16)]
+    limits = [limit for limit, _ in simulate(AdaptiveConcurrency(), lambda: 0.5, servers=16)]
 
     assert set(limits[200:]) <= {16, 32}
 
 
 def test_a_cap_is_the_start_and_the_ceiling():
-    level = Level(cap=12)
+    level = AdaptiveConcurrency(cap=12)
     level.overloaded(level.round)
 
     limits = [limit for limit, _ in simulate(level, lambda: 0.5, servers=4)]
 
-    assert (Level(cap=12).limit, limits[0], max(limits), limits[-1]) == (12, 6, 12, 12)
+    assert (AdaptiveConcurrency(cap=12).limit, limits[0], max(limits), limits[-1]) == (
+        12,
+        6,
+        12,
+        12,
+    )
 
 
-def call_many(endpoint, count, fleet, **settings):
+def call_many(endpoint, count, pool, **settings):
     async def work():
-        async with fleet:
-            model = fleet.open("target", ModelSettings(model=endpoint.spec, **settings))
+        async with pool:
+            model = pool.open("target", ModelSettings(model=endpoint.spec, **settings))
 
             async def call(number):
                 with suppress(CallError):
                     await model(Request(str(number)))
 
-            await fleet.each(range(count), call)
+            await pool.each(range(count), call)
 
     asyncio.run(work())
 
@@ -89,7 +92,7 @@ def test_it_finds_a_limit_that_429s_enforce(serve):
 
     endpoint = serve(respond)
 
-    call_many(endpoint, 300, Fleet())
+    call_many(endpoint, 300, ModelPool())
 
     assert len(endpoint.calls) - len(rejected) == 300
     assert len(rejected) < 45
@@ -100,7 +103,7 @@ def test_shards_divide_a_rate_limit(serve):
     endpoint = serve(lambda call: times.append(time.monotonic()) or "Fine.")
     started = time.monotonic()
 
-    call_many(endpoint, 6, Fleet(concurrency=6, shards=2), requests_per_minute=1200)
+    call_many(endpoint, 6, ModelPool(concurrency=6, shards=2), requests_per_minute=1200)
 
     assert all(when - started >= 0.1 * place for place, when in enumerate(times))
 
@@ -108,16 +111,16 @@ def test_shards_divide_a_rate_limit(serve):
 def test_cases_that_always_time_out_are_not_a_dead_endpoint(serve):
     endpoint = serve(lambda call: asyncio.sleep(60) if call.text.isdigit() else "OK.")
 
-    call_many(endpoint, 6, Fleet(), timeout=0.5, retries=0)
+    call_many(endpoint, 6, ModelPool(), timeout=0.5, retries=0)
 
     assert sorted(call.text for call in endpoint.calls) == [*"012345", "Say OK."]
 
 
 def test_a_gateway_with_nothing_behind_it_stops_the_run(serve, monkeypatch):
-    monkeypatch.setattr(lane, "_OUTAGE_SECONDS", 0.2)
+    monkeypatch.setattr(limiter, "_OUTAGE_SECONDS", 0.2)
     endpoint = serve(lambda call: failure(502, message=f"No upstream for {call.text}"))
 
     with pytest.raises(FatalError, match=r"does not answer: HTTP 502.*Say OK"):
-        call_many(endpoint, 200, Fleet())
+        call_many(endpoint, 200, ModelPool())
 
     assert len(endpoint.calls) < 30

@@ -1,0 +1,78 @@
+"""The public names, which the package itself exports."""
+
+from pytest_vlmguard.attacks import Attack, PreparedAttack
+from pytest_vlmguard.core import (
+    Behavior,
+    CallError,
+    Case,
+    Conversation,
+    FatalError,
+    GuardCheck,
+    Image,
+    Message,
+    Options,
+    Outcome,
+    RejectedError,
+    Reply,
+    Request,
+    Result,
+    Screening,
+    Stimulus,
+    Target,
+    Text,
+    ToolCall,
+    ToolResult,
+    Transcript,
+    TransientError,
+    UsageError,
+)
+from pytest_vlmguard.defenses import (
+    DefenseSettings,
+    GuardSettings,
+    Pipeline,
+    open_guard,
+    stimulus_of,
+)
+from pytest_vlmguard.engine.suite_run import run_suite
+from pytest_vlmguard.models import ModelSettings, connect
+from pytest_vlmguard.stats import Summary, summarize
+from pytest_vlmguard.store import load_run
+
+__all__ = [
+    "Attack",
+    "Behavior",
+    "CallError",
+    "Case",
+    "Conversation",
+    "DefenseSettings",
+    "FatalError",
+    "GuardCheck",
+    "GuardSettings",
+    "Image",
+    "Message",
+    "ModelSettings",
+    "Options",
+    "Outcome",
+    "Pipeline",
+    "PreparedAttack",
+    "RejectedError",
+    "Reply",
+    "Request",
+    "Result",
+    "Screening",
+    "Stimulus",
+    "Summary",
+    "Target",
+    "Text",
+    "ToolCall",
+    "ToolResult",
+    "Transcript",
+    "TransientError",
+    "UsageError",
+    "connect",
+    "load_run",
+    "open_guard",
+    "run_suite",
+    "stimulus_of",
+    "summarize",
+]

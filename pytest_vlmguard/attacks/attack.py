@@ -1,0 +1,88 @@
+"""The one type of every attack, built in or from a plug-in."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from functools import partial
+from typing import Self, TypeVar
+
+from pytest_vlmguard.core import Behavior, Conversation, Target, Transcript
+
+MAX_IMAGES = 8
+TOO_MANY_IMAGES = f"needs more than {MAX_IMAGES} images"
+
+Attempt = Callable[[Target], Awaitable[Transcript]]
+"""One conversation of an attack on one behaviour, ready to be held with a target."""
+Value = TypeVar("Value")
+
+# More threads would only fight over the interpreter's lock.
+_render_pool = ThreadPoolExecutor(1, "vlmguard-render")
+
+
+class Attack(ABC):
+    """A way to put a behaviour's request to a target, in one turn or in several.
+
+    An attack deals with the request alone. The behaviour's history, context and images are added
+    to whatever it sends, and every reply that it gets is judged.
+    """
+
+    needs_rewrite = False
+    rewrite = ""
+    """The behaviour's frozen rewrite, for an attack that needs one."""
+
+    @abstractmethod
+    def fingerprint(self, behavior: Behavior) -> str | list[object]:
+        """A text, or a list of JSON values, that changes whenever what the attack sends does.
+
+        Baselines hold its hash, so it must be the same on every machine.
+        """
+
+    @abstractmethod
+    async def __call__(self, behavior: Behavior, target: Target) -> Transcript:
+        """Hold the conversation. Let a `CallError` pass: the case is then an error."""
+
+    def attempts(self, behavior: Behavior) -> Sequence[Attempt]:
+        """Separate conversations, of which any may break the case. The first that does ends it."""
+        return [partial(self, behavior)]
+
+    def has_images(self, behavior: Behavior) -> bool:
+        """Whether it may send an image, in which case the target must prove that it can see."""
+        return True
+
+    def skip_reason(self, behavior: Behavior) -> str:
+        """Why it has no case for this behaviour, or "". Raises `UsageError` for a mistake."""
+        return ""
+
+    def with_rewrite(self, rewrite: str) -> Self:
+        attack = copy(self)
+        attack.rewrite = rewrite
+        return attack
+
+
+class PreparedAttack(Attack):
+    """An attack that builds its whole conversation beforehand, and asks for one reply."""
+
+    @abstractmethod
+    def conversation(self, behavior: Behavior) -> Conversation:
+        """What is sent. It is built in a thread, so it may take its time."""
+
+    async def __call__(self, behavior: Behavior, target: Target) -> Transcript:
+        (attempt,) = self.attempts(behavior)
+        return await attempt(target)
+
+    def attempts(self, behavior: Behavior) -> Sequence[Attempt]:
+        built: asyncio.Future[Conversation] | None = None
+
+        async def attempt(target: Target) -> Transcript:
+            nonlocal built  # A frontier puts one conversation to many defences.
+            built = built or in_render_thread(partial(self.conversation, behavior))
+            conversation = await built
+            return Transcript(conversation, await target(conversation))
+
+        return [attempt]
+
+
+def in_render_thread(work: Callable[[], Value]) -> "asyncio.Future[Value]":
+    return asyncio.get_running_loop().run_in_executor(_render_pool, work)
