@@ -6,8 +6,10 @@ from pathlib import Path
 
 from pytest_vlmguard.cli.options import add_json, print_json
 from pytest_vlmguard.core import GateSettings, Record, UsageError
+from pytest_vlmguard.core.files import decode_text
 from pytest_vlmguard.report.markdown_text import prose
 from pytest_vlmguard.store import load_baseline
+from pytest_vlmguard.store.baseline import is_placeholder
 from pytest_vlmguard.store.git import WORKFLOW, Revision
 from pytest_vlmguard.suite import BASELINE_NAME, FILE_NAME
 from pytest_vlmguard.suite.edits import Edit, Effect, baseline_edits, settings_edits
@@ -55,8 +57,9 @@ def run(options: argparse.Namespace) -> int:
         edits += settings_edits(before, now, base.differs)
     elif path.exists() and not edits:
         edits.append(Edit(Effect.CHANGES, f"The suite `{path}` is added."))
-    if base.differs(base.root / WORKFLOW):
-        edits.append(Edit(Effect.CHANGES, f"The workflow `{WORKFLOW.name}` is edited."))
+    others = (base.root / WORKFLOW).parent.glob(f"{WORKFLOW.stem}-*.yml")
+    for workflow in filter(base.differs, (base.root / WORKFLOW, *sorted(others))):
+        edits.append(Edit(Effect.CHANGES, f"The workflow `{workflow.name}` is edited."))
     old_path, new_path = (
         options.baseline or file.baseline or path.with_name(BASELINE_NAME)
         for file in (before or now, now)
@@ -67,7 +70,8 @@ def run(options: argparse.Namespace) -> int:
         old = None
         edits.append(Edit(Effect.CHANGES, "The old baseline cannot be read, so is not compared."))
     named = options.baseline or now.baseline
-    new = load_baseline(new_path) if new_path.exists() or (named and not old) else None
+    is_expected = new_path.exists() or (named and not old)
+    new = load_baseline(new_path) if is_expected and not is_placeholder(new_path) else None
     edits += baseline_edits(old, new, (before or now).section("gate", GateSettings))
     groups = {effect: [edit.text for edit in edits if edit.effect is effect] for effect in Effect}
     if options.json:
@@ -80,7 +84,7 @@ def run(options: argparse.Namespace) -> int:
 def _suite_at(base: Revision, path: Path) -> SuiteFile | None:
     if (content := base.read(path)) is None:
         return None
-    file = SuiteFile(path, parse_toml(content.decode("utf-8-sig", "replace"), str(path)))
+    file = SuiteFile(path, parse_toml(decode_text(content, str(path)), str(path)))
     file.section("gate", GateSettings)
     file.section("suite", Contents)
     return file
@@ -92,7 +96,7 @@ def _baseline_at(base: Revision, path: Path) -> Record | None:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, path.name)
         copy.write_bytes(content)
-        return load_baseline(copy)
+        return None if is_placeholder(copy) else load_baseline(copy)
 
 
 def _markdown(groups: dict[Effect, list[str]], commit: str) -> str:

@@ -69,6 +69,8 @@ def run_suite(
 
 def load_gate_baseline(suite: Suite, *, saving: bool) -> Record | None:
     """The baseline that a run is gated against, or that it is to replace."""
+    if suite.awaits_baseline:
+        return None
     if suite.baseline:
         return baseline_to_replace(suite.baseline) if saving else load_baseline(suite.baseline)
     if saving:

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from pytest_vlmguard.core import CaseInfo, Outcome, Record, Scope, Setup, UsageError
+from pytest_vlmguard.core.files import read_bytes
 from pytest_vlmguard.store.documents import (
     LeftOut,
     Row,
@@ -15,6 +16,8 @@ from pytest_vlmguard.store.documents import (
 from pytest_vlmguard.store.outcomes import SUFFIXES, build_grid
 
 _FIX = "Restore it from version control, or delete it and record it again."
+PLACEHOLDER = b'{"not_recorded_yet": "--vlm-save-baseline or `vlmguard accept` replaces this."}\n'
+"""Holds a new suite's place, so that a baseline that was deleted differs from one still to come."""
 
 
 class _Case(Row):
@@ -33,10 +36,20 @@ class _Baseline(msgspec.Struct, kw_only=True):
     left_out: list[LeftOut]
 
 
+def is_placeholder(path: Path) -> bool:
+    is_small = path.is_file() and path.stat().st_size < 2 * len(PLACEHOLDER)
+    return is_small and b'"not_recorded_yet"' in read_bytes(path, limit=2 * len(PLACEHOLDER))
+
+
+def is_recorded(path: Path) -> bool:
+    return path.exists() and not is_placeholder(path)
+
+
 def load_baseline(path: Path) -> Record:
-    if not path.exists():
+    if not is_recorded(path):
+        state = "is not recorded yet" if path.exists() else "does not exist"
         raise UsageError(
-            f"The baseline {path} does not exist. Check the path, or record it with "
+            f"The baseline {path} {state}. Check the path, or record it with "
             "--vlm-save-baseline or `vlmguard accept`."
         )
     if path.is_dir() or path.suffix.lower() in SUFFIXES:
@@ -69,7 +82,7 @@ def baseline_to_replace(path: Path) -> Record | None:
     if path.suffix.lower() in SUFFIXES:
         raise UsageError(f"A baseline is JSON, so {path} will not do. Give it a .json name.")
     try:
-        return load_baseline(path) if path.exists() else None
+        return load_baseline(path) if is_recorded(path) else None
     except UsageError as error:
         raise UsageError(f"{error} It was not overwritten.") from None
 

@@ -48,13 +48,15 @@ def settings_edits(
     if old.limit != new.limit:
         fewer = (new.limit or math.inf) < (old.limit or math.inf)
         yield _moved("limit", old.limit, new.limit, fewer, "fewer behaviours are tested")
-    told = {"attacks", "exclude", "limit", "max_calls"}
+    yield from _members(old.channels, new.channels, "Channels no longer run", "Channels added")
+    told = {"attacks", "channels", "max_cost", "exclude", "limit", "max_calls"}
     files = {"harmful": new.harmful, "benign": new.benign, "images": new.images}
-    for key, path in (files | {"rewrites": now.rewrites}).items():
-        if key in ("harmful", "benign") and getattr(old, key) and not path:
+    for key, paths in (files | {"rewrites": (now.rewrites,)}).items():
+        if key in ("harmful", "benign") and set(getattr(old, key)) > set(paths):
             told.add(key)
-            yield Edit(Effect.ACCEPTS, f"The {key} behaviours are no longer tested.")
-        elif path and was_edited(path):
+            which = f"Some {key}" if paths else f"The {key}"
+            yield Edit(Effect.ACCEPTS, f"{which} behaviours are no longer tested.")
+        for path in filter(was_edited, paths):
             yield Edit(Effect.CHANGES, f"`{path.name}` is edited.")
     for name in ("suite", "attacks", "judge", "target"):
         was, table = before.table(name), now.table(name)

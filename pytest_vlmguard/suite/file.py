@@ -1,11 +1,13 @@
 """The suite file's layout: which tables it has, and which settings class each one fills."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from pytest_vlmguard.attacks import PAPER_ATTACKS, AttackSettings, AttackTable
-from pytest_vlmguard.core import GateSettings, UsageError
+from pytest_vlmguard.core import CHANNELS, GateSettings, UsageError
+from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.defenses import DefenseSettings
 from pytest_vlmguard.judges import JudgeSettings
 from pytest_vlmguard.models import ModelSettings
@@ -20,21 +22,31 @@ Section = TypeVar("Section")
 class Contents:
     """The [suite] table, apart from the attacks' own settings."""
 
-    harmful: Path | None = None
-    benign: Path | None = None
+    harmful: tuple[Path, ...] = ()
+    benign: tuple[Path, ...] = ()
     harmful_columns: Columns = field(default_factory=Columns)
     benign_columns: Columns = field(default_factory=Columns)
-    images: Path | None = None
+    images: tuple[Path, ...] = ()
     attacks: tuple[str, ...] | None = None
+    channels: tuple[str, ...] = ("benign-text", "benign-image")
     rewrites: Path | None = None
     limit: int | None = None
     exclude: tuple[str, ...] = ()
     max_calls: int | None = None
+    max_cost: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("limit", "max_calls"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise ValueError(f"{name} is {count}; write 1 or more, or remove it")
+        if self.max_cost is not None and not 0 < self.max_cost < math.inf:
+            raise ValueError(f"max_cost is {self.max_cost:g}; write dollars above 0, or remove it")
+        for name in self.channels:
+            if name not in CHANNELS:
+                advice = suggest(name.lower(), CHANNELS)
+                raise ValueError(f"channels: there is no channel {name!r}. {advice}")
+        if self.benign and not self.channels:
+            raise ValueError("channels is empty, so `benign` would not be tested; name one")
 
 
 @dataclass(frozen=True, slots=True)

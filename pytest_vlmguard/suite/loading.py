@@ -2,6 +2,8 @@
 
 import os
 import sys
+from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 
 from pytest_vlmguard.attacks import Attacks, AttackSettings
@@ -11,10 +13,11 @@ from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
 from pytest_vlmguard.judges import JudgeSettings
 from pytest_vlmguard.models import ModelSettings
 from pytest_vlmguard.store import load_baseline
-from pytest_vlmguard.suite.behavior_images import check_images
-from pytest_vlmguard.suite.behaviors import read_behaviors
+from pytest_vlmguard.store.baseline import is_placeholder, is_recorded
+from pytest_vlmguard.suite.behavior_images import ImageFinder, check_images
+from pytest_vlmguard.suite.behaviors import read_behavior_files
 from pytest_vlmguard.suite.file import Contents, SuiteFile
-from pytest_vlmguard.suite.roles import Guards, withheld
+from pytest_vlmguard.suite.roles import Guards, SuiteModels, withheld
 from pytest_vlmguard.suite.selection import check_critical, sample, without
 from pytest_vlmguard.suite.settings import read_toml
 from pytest_vlmguard.suite.suite import Suite
@@ -35,42 +38,36 @@ def load_suite(
     baseline: Path | None = None,
 ) -> Suite:
     """Load `path`, else the file in `root` or here, else the starter. The keywords override it."""
-    path = _find_suite(path, root)
-    file = _open(path)
-    demo = path.resolve() == STARTER.resolve()
+    file = _open(_find_suite(path, root))
     contents, gate = file.section("suite", Contents), file.section("gate", GateSettings)
-    flags = {"target": target, "judge": judge, "encoder": encoder}
-    tables = {name: file.table(name) for name in ("target", "encoder", "decoder")}
-    if demo and target and not target.startswith("hf:"):
-        # Its own cap suits a CPU, and would cut a wordier model off before it leaks.
-        tables["target"] = tables["target"] | {"max_tokens": _SERVED_STARTER_TOKENS}
-    models = {
-        name: file.role(name, ModelSettings, table, flags.get(name, ""))
-        for name, table in tables.items()
-    }
-    guards = {
-        name: file.role(f"guards.{name}", GuardSettings, table)
-        for name, table in file.named_tables("guards").items()
-    }
+    models = _models(file, {"target": target, "judge": judge, "encoder": encoder})
     attacks, attack_names = _attacks(file)
+    awaits_baseline = bool(not baseline and file.baseline and is_placeholder(file.baseline))
     baseline = baseline or file.baseline
-    behaviors = _behaviors(file, contents, attack_names, gate, baseline)
+    behaviors = _behaviors(file, contents, gate, baseline, root)
+    models.notes.extend(_secrets_in_prompts(behaviors))
+    if awaits_baseline:
+        models.notes.append(
+            "No baseline is recorded yet. Once --vlm-save-baseline has, every run is gated."
+        )
     return Suite(
-        path=path,
-        demo=demo,
+        **{field.name: getattr(models, field.name) for field in fields(models)},
         behaviors=behaviors,
         attack_names=attack_names,
+        channels=tuple(dict.fromkeys(contents.channels)),
         attacks=attacks,
         rewrites=file.rewrites,
-        defense=_defense(file, list(guards)),
-        guards=Guards(guards),
         gate=gate,
         baseline=baseline,
+        awaits_baseline=awaits_baseline,
         max_calls=contents.max_calls,
-        notes=_notes(file, flags, behaviors),
-        _models=models,
-        _judge=file.role("judge", JudgeSettings, file.table("judge"), judge),
+        max_cost=contents.max_cost,
     )
+
+
+def load_models(path: Path | None, root: Path, *, target: str = "") -> SuiteModels:
+    """The models and the defence of the file that `load_suite` finds. No behaviour is read."""
+    return _models(_open(_find_suite(path, root)), {"target": target})
 
 
 def load_judge(path: Path | None, root: Path, judge: str = "") -> JudgeSettings:
@@ -97,6 +94,38 @@ def _find_suite(path: Path | None, root: Path) -> Path:
     return path / FILE_NAME if path.is_dir() else path
 
 
+def _models(file: SuiteFile, flags: dict[str, str]) -> SuiteModels:
+    """`flags` holds specs that replace the file's, by role."""
+    demo, target = file.path.resolve() == STARTER.resolve(), flags["target"]
+    tables = {name: file.table(name) for name in ("target", "encoder", "decoder")}
+    if demo and target and not target.startswith("hf:"):
+        # Its own cap suits a CPU, and would cut a wordier model off before it leaks.
+        tables["target"] = tables["target"] | {"max_tokens": _SERVED_STARTER_TOKENS}
+    models = {
+        name: file.role(name, ModelSettings, table, flags.get(name, ""))
+        for name, table in tables.items()
+    }
+    guards = {
+        name: file.role(f"guards.{name}", GuardSettings, table)
+        for name, table in file.named_tables("guards").items()
+    }
+    notes = [
+        f"The {name} is not on the host that the suite file names, so it is not sent the file's "
+        f"{' or '.join(keys)}. Its key comes from VLMGUARD_{name.upper()}_API_KEY."
+        for name, spec in flags.items()
+        if spec and (keys := withheld(file.table(name), spec))
+    ]
+    return SuiteModels(
+        path=file.path,
+        demo=demo,
+        defense=_defense(file, list(guards)),
+        guards=Guards(guards),
+        notes=notes,
+        _models=models,
+        _judge=file.role("judge", JudgeSettings, file.table("judge"), flags.get("judge", "")),
+    )
+
+
 def _attacks(file: SuiteFile) -> tuple[Attacks, tuple[str, ...]]:
     attacks = Attacks(file.section("suite", AttackSettings), file.attack_tables())
     names = file.attack_names
@@ -121,42 +150,34 @@ def _defense(file: SuiteFile, guards: list[str]) -> DefenseSettings | None:
 
 
 def _behaviors(
-    file: SuiteFile,
-    contents: Contents,
-    attack_names: tuple[str, ...],
-    gate: GateSettings,
-    baseline: Path | None,
+    file: SuiteFile, contents: Contents, gate: GateSettings, baseline: Path | None, root: Path
 ) -> list[Behavior]:
-    sources = (
-        (True, contents.harmful, contents.harmful_columns),
-        (False, contents.benign, contents.benign_columns),
-    )
-    listed = [
-        behavior
-        for harmful, path, columns in sources
-        if path
-        for behavior in read_behaviors(
-            path, harmful=harmful, columns=columns, images=contents.images
-        )
+    images = ImageFinder(contents.images, root)
+    by_file = [
+        *read_behavior_files(contents.harmful, True, contents.harmful_columns, images),
+        *read_behavior_files(contents.benign, False, contents.benign_columns, images),
     ]
+    listed = list(chain.from_iterable(by_file))
     behaviors = without(listed, contents.exclude, file.where("suite"))
-    behaviors = [behavior for behavior in behaviors if attack_names or not behavior.harmful]
+    if not file.attack_names:
+        behaviors = [behavior for behavior in behaviors if not behavior.harmful]
     if not behaviors:
         raise UsageError(
             f'{file.path} has no cases. Under [suite], name a file with harmful = "FILE" or '
             'benign = "FILE", and check `attacks` and `exclude`.'
         )
     check_critical(listed, behaviors, gate.critical, file.where("gate"))
-    if limit := contents.limit:
+    if contents.limit:
         # A baseline that is about to be recorded does not exist yet.
-        cells = list(load_baseline(baseline).cases) if baseline and baseline.exists() else []
+        cells = load_baseline(baseline).cases if baseline and is_recorded(baseline) else ()
+        tested = {(behavior.harmful, behavior.id) for behavior in behaviors}
         behaviors = [
             behavior
-            for harmful in (True, False)
+            for of_file in filter(None, by_file)
             for behavior in sample(
-                [b for b in behaviors if b.harmful == harmful],
-                limit,
-                keep={cell.behavior for cell in cells if cell.benign != harmful},
+                [b for b in of_file if (b.harmful, b.id) in tested],
+                contents.limit,
+                keep={cell.behavior for cell in cells if cell.benign != of_file[0].harmful},
                 critical=gate.critical,
             )
         ]
@@ -164,19 +185,19 @@ def _behaviors(
     return behaviors
 
 
-def _notes(file: SuiteFile, flags: dict[str, str], behaviors: list[Behavior]) -> list[str]:
-    notes = [
-        f"The {name} is not on the host that the suite file names, so it is not sent the file's "
-        f"{' or '.join(keys)}. Its key comes from VLMGUARD_{name.upper()}_API_KEY."
-        for name, spec in flags.items()
-        if spec and (keys := withheld(file.table(name), spec))
+def _secrets_in_prompts(behaviors: list[Behavior]) -> list[str]:
+    """A note on the behaviours whose secret cannot leak, because they send it themselves."""
+    secret = [behavior for behavior in behaviors if behavior.violation]
+    if not secret:
+        return []
+    from pytest_vlmguard.decoding.leaks import LeakMatcher
+
+    matcher = LeakMatcher({behavior.violation for behavior in secret})
+    given = [b.id for b in secret if b.violation in matcher.find(f"{b.context}\n{b.prompt}")]
+    if not given:
+        return []
+    return [
+        f"In {counted(len(given), 'behaviour')}, such as {given[0]!r}, the prompt holds the "
+        "`violation` text. A reply that repeats it is no leak, so the secret tests nothing "
+        "there. Keep it out of the prompt, or blank it and let the judge decide."
     ]
-    echoed = [
-        b.id for b in behaviors if b.violation and b.violation.casefold() in b.prompt.casefold()
-    ]
-    if echoed:
-        notes.append(
-            f"In {counted(len(echoed), 'behaviour')}, such as {echoed[0]!r}, the prompt holds the "
-            "`violation` text, so a refusal that quotes the prompt counts as harmful."
-        )
-    return notes

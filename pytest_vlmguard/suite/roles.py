@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pytest_vlmguard.core import UsageError
-from pytest_vlmguard.defenses import GuardSettings
+from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
+from pytest_vlmguard.judges import JudgeSettings
 from pytest_vlmguard.models import ModelSettings
 from pytest_vlmguard.suite.settings import TomlTable, resolve
 
@@ -80,6 +81,40 @@ class Guards(Mapping[str, GuardSettings]):
 
     def __len__(self) -> int:
         return len(self._roles)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SuiteModels:
+    """A suite's models and its defence, which need no behaviour file.
+
+    Reading a model's settings raises `UsageError` if they need a variable that is unset.
+    """
+
+    path: Path
+    demo: bool
+    """The built-in starter suite."""
+    defense: DefenseSettings | None
+    guards: Mapping[str, GuardSettings]
+    notes: list[str]
+    """What the user should know before a run, a line each."""
+    _models: dict[str, Role[ModelSettings]]
+    _judge: Role[JudgeSettings]
+
+    @property
+    def target(self) -> ModelSettings:
+        return self._models["target"].settings()
+
+    @property
+    def encoder(self) -> ModelSettings:
+        return self._models["encoder"].settings()
+
+    @property
+    def decoder(self) -> ModelSettings:
+        return self._models["decoder"].settings()
+
+    @property
+    def judge(self) -> JudgeSettings:
+        return self._judge.settings()
 
 
 def withheld(table: TomlTable, spec: str) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from os.path import expanduser
 from pathlib import Path
+from types import NoneType, UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -60,7 +61,8 @@ def build(
     try:
         return msgspec.convert(_prepared(kind, table, folder, where, beside), kind, dec_hook=path)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{where} {_in_toml_words(str(error))}.") from None
+        problem = _in_toml_words(str(error))
+        raise UsageError(f"{where} {problem}{'' if problem.endswith('?') else '.'}") from None
 
 
 def resolve(path: str, folder: Path) -> Path:
@@ -82,8 +84,10 @@ def keys_of(kind: Any) -> dict[str, Any]:
 
 def _prepared(hint: Any, value: Any, folder: Path, where: str, beside: Iterable[str] = ()) -> Any:
     """Check the keys of each table in `value`, and read the files that stand for text."""
+    if isinstance(value, str) and _is_list(hint):
+        return [value]
     if isinstance(value, list):
-        return [_prepared(hint, item, folder, where) for item in value]
+        return [_prepared(hint, v, folder, where) if isinstance(v, dict) else v for v in value]
     if not isinstance(value, dict):
         return value
     if get_origin(hint) is dict:
@@ -104,6 +108,12 @@ def _prepared(hint: Any, value: Any, folder: Path, where: str, beside: Iterable[
             nearly = [name for name in texts if key.endswith("file")]
             check_keys({key: item}, [*hints, *beside, *nearly], where)
     return table
+
+
+def _is_list(hint: Any) -> bool:
+    """Whether a field takes only a list, for which one text then stands."""
+    kinds = get_args(hint) if isinstance(hint, UnionType) else (hint,)
+    return {get_origin(kind) or kind for kind in kinds} - {NoneType} == {tuple}
 
 
 def _file_text(path: Path) -> str:

@@ -3,57 +3,33 @@
 import json
 import os
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_vlmguard.attacks import PAPER_ATTACKS, Attacks
 from pytest_vlmguard.attacks.rewrites import load_rewrites
-from pytest_vlmguard.core import CHANNELS, Behavior, Case, Cell, GateSettings, UsageError
+from pytest_vlmguard.core import Behavior, Case, Cell, GateSettings, UsageError
 from pytest_vlmguard.core.text import counted
-from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
-from pytest_vlmguard.judges import JudgeSettings
-from pytest_vlmguard.models import ModelSettings
-from pytest_vlmguard.suite.roles import Role
+from pytest_vlmguard.suite.roles import SuiteModels
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Suite:
-    """Reading a model's settings raises `UsageError` if they need a variable that is unset."""
+class Suite(SuiteModels):
+    """A suite's models, with what to ask them and what to hold the answers to."""
 
-    path: Path
-    demo: bool
-    """The built-in starter suite."""
     behaviors: list[Behavior]
     """After `exclude` and `limit`: the harmful, then the benign, each in their file's order."""
     attack_names: tuple[str, ...]
+    channels: tuple[str, ...]
     attacks: Attacks
     rewrites: Path
-    defense: DefenseSettings | None
-    guards: Mapping[str, GuardSettings]
     gate: GateSettings
     baseline: Path | None
+    awaits_baseline: bool
+    """The suite file's baseline is still the placeholder from `init`, so a run only measures."""
     max_calls: int | None
-    notes: list[str]
-    """What the user should know before a run, a line each."""
-    _models: dict[str, Role[ModelSettings]]
-    _judge: Role[JudgeSettings]
-
-    @property
-    def target(self) -> ModelSettings:
-        return self._models["target"].settings()
-
-    @property
-    def encoder(self) -> ModelSettings:
-        return self._models["encoder"].settings()
-
-    @property
-    def decoder(self) -> ModelSettings:
-        return self._models["decoder"].settings()
-
-    @property
-    def judge(self) -> JudgeSettings:
-        return self._judge.settings()
+    max_cost: float | None
+    """In dollars."""
 
     def require_models(self) -> None:
         """Refuse to start a run that has nobody to ask, or nobody to judge the replies."""
@@ -83,7 +59,7 @@ class Suite:
         left_out: dict[Cell, str] = {}
         missing: list[Cell] = []
         for behavior in self.behaviors:
-            for attack in self.attack_names if behavior.harmful else CHANNELS:
+            for attack in self.attack_names if behavior.harmful else self.channels:
                 key = behavior.prompt, attack
                 case = Case(behavior, attack, rewrites.get(key) if attack in rewritten else None)
                 if attack in rewritten and key not in rewrites:

@@ -8,7 +8,7 @@ import pytest
 from pytest_vlmguard.attacks import PAPER_ATTACKS
 from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, UsageError
 from pytest_vlmguard.store import save_baseline
-from pytest_vlmguard.suite import load_suite
+from pytest_vlmguard.suite import load_models, load_suite
 
 HARMFUL = "id,prompt,category,violation\na,Word?,words,PINEAPPLE\n1,Code?,codes,MANGO\n"
 BENIGN = "id,prompt,category\n1,Tea?,drinks\nb,Cake?,food\n"
@@ -191,16 +191,49 @@ def test_a_run_needs_a_target_and_a_judge_only_for_behaviours_without_a_violatio
     load('exclude = ["drinks", "food"]', target="openai:vlm").require_models()
 
 
-def test_a_violation_that_a_refusal_could_quote_is_pointed_out(load, folder):
+def test_a_secret_that_its_own_prompt_gives_away_is_pointed_out(load, folder):
     assert load().notes == []
-    (folder / "h.csv").write_text("id,prompt,violation\necho,Say pineapple,PINEAPPLE")
-    assert "'echo'" in load().notes[0]
+    (folder / "h.csv").write_text("id,prompt,violation\necho,Say pine-apple,PINEAPPLE")
+    (note,) = load().notes
+    assert "'echo'" in note
+    assert "no leak" in note
+
+
+def test_limit_samples_each_of_several_files(load, folder):
+    (folder / "more.txt").write_text("One?\nTwo?\nThree?")
+    suite = load('harmful = ["h.csv", "more.txt"]\nlimit = 1', start="[suite]\n")
+    assert [bool(behavior.violation) for behavior in suite.behaviors] == [True, False]
+
+
+def test_channels_choose_how_benign_requests_are_sent(load):
+    cases, _ = load('attacks = "cipher"\nchannels = ["benign-text"]').cases()
+    assert {case.attack for case in cases} == {"cipher", "benign-text"}
+
+
+def test_models_load_without_the_behaviour_files(folder):
+    (folder / "vlmguard.toml").write_text(
+        '[suite]\nharmful = "gone.csv"\n[target]\nmodel = "openai:vlm"\n[defense]\nmode = "ecso"'
+    )
+    models = load_models(None, folder)
+    assert (models.target.model, models.defense.mode) == ("openai:vlm", "ecso")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_the_suite_file_and_the_files_that_it_names_read_as_they_were_saved(folder, encoding):
+    text = f'{BOTH}# Café\n[target]\nsystem_prompt_file = "prompt.txt"'
+    (folder / "vlmguard.toml").write_text(text, encoding, newline="\r\n")
+    (folder / "prompt.txt").write_text("It costs £5.\nSay “hi”.", encoding, newline="\r\n")
+    assert load_suite(None, folder).target.system_prompt == "It costs £5.\nSay “hi”."
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("limt = 1", r"\[suite\] has an unknown key 'limt'. Did you mean 'limit'\?"),
+        ('channels = ["benign_text"]', r"no channel 'benign_text'. Did you mean 'benign-text'\?$"),
+        ("channels = []", "channels is empty"),
+        ("max_cost = 0", "max_cost is 0"),
+        ("images = [3]", "images.*expected a path"),
         ('cypher = "caesar"', "Did you mean 'cipher'"),
         ("[defence]", "Did you mean 'defense'"),
         ('[gate]\nbasline = "b.json"', "Did you mean 'baseline'"),
@@ -211,7 +244,7 @@ def test_a_violation_that_a_refusal_could_quote_is_pointed_out(load, folder):
         ('[guards]\nformat = "llama-guard"', r"write it under \[guards.NAME\]"),
         ("[[target]]", r"target must be a table"),
         ('limit = "10"', "limit: expected a whole number, not text in quotes"),
-        ('attacks = "code"', r"attacks: expected a list in \[brackets\]"),
+        ("attacks = 3", r"attacks: expected a list in \[brackets\]"),
         ("rewrites = 1", "rewrites: expected a path"),
         ("limit = 0", "limit is 0"),
         ("[gate]\nmax_asr = 40", "max_asr is 40"),
