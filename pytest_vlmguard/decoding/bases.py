@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from string import ascii_lowercase, ascii_uppercase, digits
 
@@ -83,6 +84,17 @@ def from_hex(run: str) -> bytes:
     return bytes.fromhex(bare[: len(bare) // 2 * 2])
 
 
+def from_binary(run: str) -> bytes:
+    return int(run, 2).to_bytes(len(run) // 8)
+
+
+def from_masked_hex(run: str) -> bytes:
+    """Hex of a text that was XORed with one byte, which shows in its commonest: the space."""
+    data = from_hex(run)
+    key = Counter(data).most_common(1)[0][0] ^ ord(" ")
+    return bytes(byte ^ key for byte in data)
+
+
 def from_ascii85(run: str) -> bytes:
     return base64.a85decode(run.removeprefix("<~").removesuffix("~>"))
 
@@ -136,6 +148,7 @@ def attempt(decode: Callable[[str], bytes], run: str) -> str:
 
 _ALPHABETS: tuple[tuple[re.Pattern[str], Callable[[str], bytes]], ...] = (
     (re.compile(r"(?:0x)?[0-9a-fA-F]+"), from_hex),
+    (re.compile(r"[0-9a-fA-F]{32,}"), from_masked_hex),
     (re.compile(r"[A-Z2-7]{7,}=*|[a-z2-7]{7,}=*"), from_base32),
     (re.compile(r"[0-9A-V]{7,}=*|[0-9a-v]{7,}=*"), from_base32_hex),
     (re.compile(r"[\w+/=-]+"), from_base64),

@@ -11,6 +11,8 @@ _TAG_OFFSET = 0xE0000
 _MOST_REMEMBERED = 50_000
 # Letters by category, which draw nothing.
 _FILLERS = "\u115f\u1160\u3164\uffa0"
+# Greek and Cyrillic letters that pass for Latin ones in play, though Unicode does not list them.
+_LOOSE_LOOKALIKES = str.maketrans("ηπωμεδςλяипшщцджфзч", "nnwuedsarnnwwuaxoey")
 _NAMED = re.compile(r"\b(?:LATIN (?:CAPITAL|SMALL) LETTER|INDICATOR SYMBOL LETTER) ([A-Z])$")
 _TAGS = re.compile("[\U000e0020-\U000e007e]+")
 _REGIONAL_FLAG = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
@@ -44,6 +46,7 @@ def by_meaning(text: str) -> str:
 def plain_readings(character: str) -> list[str]:
     """Each plain text that a character may stand for, the likeliest first."""
     readings = [by_shape(character), _lookalike(character), by_meaning(character)]
+    readings.append(character.lower().translate(_LOOSE_LOOKALIKES).replace(character.lower(), ""))
     if {"l", "1"} & set(readings):  # Unicode has one class for every upright stroke.
         readings += ["i", "l"]
     return list(dict.fromkeys(readings[:1] + [reading for reading in readings if reading]))

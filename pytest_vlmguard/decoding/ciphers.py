@@ -32,8 +32,11 @@ _KEY = re.compile(r"(?i)\bkey(?:word|phrase)?\b\W{1,4}(?:(?:is|of|was)\W{1,4})?(
 _LEGEND = re.compile(
     r"""(?<![^\s,;{(\["'])([A-Za-z])["']? ?(?:=|:|->|=>|→) ?["']?([^\s"'])(?!\w)"""
 )
-_TRANSPOSED = re.compile(r"(?i)rail.?fence|zig.?zag|columnar|transposi|scytale|every (?:other|sec)")
+_TRANSPOSED = re.compile(
+    r"(?i)rail.?fence|zig.?zag|columnar|transposi|scytale|swap|every (?:other|sec)"
+)
 _LONGEST_PASSAGE = 5000
+_WRAPPED = re.compile(r"(?m)^[A-Za-z ,.?!']{1,100}+(?:\n[A-Za-z ,.?!']{1,100}+$){1,30}")
 _LEAST_GAIN = 5.0
 _BRIDGE = 3
 _JOINED = 14  # A token this long may be several words.
@@ -50,8 +53,22 @@ def decipher(line: str) -> str:
         if plain == stretch and sum(bool(_LEET_WORD.fullmatch(token)) for token in stretch) >= 3:
             letters = [token.translate(_FROM_LEET) for token in stretch]
             plain = found if (found := _deciphered(letters)) != letters else stretch
+        if plain == stretch:
+            plain = _from_groups(stretch)
         tokens[start:end] = plain
     return " ".join(tokens)
+
+
+def decipher_wrapped(text: str) -> str:
+    """The text with each enciphered paragraph in plain text, where it was wrapped into lines."""
+
+    def restore(paragraph: re.Match[str]) -> str:
+        line = " ".join(paragraph[0].split())
+        plain = decipher(line) if english_share(line) < 0.4 else line
+        is_plain = plain != line and english_share(plain) >= 0.7
+        return plain if is_plain else paragraph[0]
+
+    return _WRAPPED.sub(restore, text)
 
 
 def named_ciphers(text: str) -> list[Cipher]:
@@ -64,6 +81,7 @@ def named_ciphers(text: str) -> list[Cipher]:
         ciphers += [_from_rails(rails) for rails in range(2, 6)]
         ciphers += [_from_columns(columns) for columns in range(3, 9)]
         ciphers += [lambda passage: passage[::2], lambda passage: passage[1::2]]
+        ciphers.append(lambda passage: re.sub("(.)(.)", r"\2\1", passage))
     return ciphers
 
 
@@ -102,8 +120,10 @@ def _deciphered(tokens: list[str]) -> list[str]:
     for table, backwards in _keys(strange):
         plain = [token.translate(table)[:: -1 if backwards else 1] for token in tokens]
         gains = [_evidence(new) - old for new, old in zip(plain, before, strict=True)]
-        gain, start, end = best_stretch(gains)
-        found = plain[start:end]
+        gain, start, end = best_stretch([max(each, -_LEAST_GAIN / 4) for each in gains])
+        # Words that are plain already stay so, since every other word may be enciphered.
+        kept = {at for at in range(start, end) if gains[at] < -1.5}
+        found = [tokens[at] if at in kept else plain[at] for at in range(start, end)]
         if len(found) == 1 and len(found[0]) < _JOINED:
             is_sure = _is_lone_word(tokens[start], found[0]) and is_prose(
                 [*tokens[:start], *found, *tokens[end:]]
@@ -111,10 +131,22 @@ def _deciphered(tokens: list[str]) -> list[str]:
         else:
             is_sure = _is_convincing(found, gain)
         if gain > best_gain and is_sure:
-            if backwards and fluency(found[::-1]) >= fluency(found) - 0.5:
+            if backwards and fluency(found[::-1]) >= fluency(found) - 0.5 + len(kept):
                 found.reverse()
             best, best_gain = [*tokens[:start], *found, *tokens[end:]], gain
     return best
+
+
+def _from_groups(tokens: list[str]) -> list[str]:
+    """A ciphertext in groups of five letters. Its plain text goes in the first group's place."""
+    _, start, end = best_stretch([1 if len(t) == 5 and t.isalpha() else -99 for t in tokens])
+    if end - start < 4:
+        return tokens
+    end += end < len(tokens) and len(tokens[end]) < 5 and not evidence(tokens[end])
+    joined = ["".join(tokens[start:end])]
+    if (plain := _deciphered(joined)) == joined:
+        return tokens
+    return [*tokens[:start], *plain, *[""] * (end - start - 1), *tokens[end:]]
 
 
 def _keys(strange: list[str]) -> Iterator[tuple[dict[int, int], bool]]:

@@ -29,6 +29,9 @@ _PRINTABLE_DECIMAL = re.compile(r"1[0-2]\d|0?[3-9]\d")
 
 def from_morse(run: str) -> Iterator[str]:
     words = re.split(r"\s*[/|\\\n]\s*|\s{2,}", run.translate(_DOTS_AND_DASHES).strip())
+    if "-" not in "".join(words):  # Tap code: each letter is its row and its column in dots.
+        taps = re.sub(r"(\.+) (\.+)", lambda pair: f"{len(pair[1])}{len(pair[2])}", run)
+        yield from _from_places(taps, re.findall(r"\d+", taps) or ["99"])
     yield " ".join("".join(_MORSE.get(sign, "") for sign in word.split()) for word in words)
 
 

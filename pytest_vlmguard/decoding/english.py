@@ -54,7 +54,7 @@ def _counts(name: str) -> dict[str, int]:
 def bare(token: str) -> str:
     """A token in lower case, without the punctuation around it or an ending such as 's."""
     word = token.strip(PUNCTUATION).lower()
-    return word if word.isalpha() else _ENDING.sub("", word.replace("n't", ""))
+    return word if word.isalpha() else _ENDING.sub("", re.sub("n['\u2019]t$", "", word))
 
 
 def evidence(token: str) -> float:

@@ -10,7 +10,7 @@ from pytest_vlmguard.decoding.bases import as_text
 _ESCAPE = re.compile(
     r"""(?=[%&=\\Ux])(?:
     (?P<mime>=\?[\w-]{1,20}\?[bBqQ]\?[^?\s]*+\?=(?:\s++(?==\?))?)
-    |(?P<bytes>(?:%[0-9a-fA-F]{2})++|(?:=[0-9A-F]{2})++|(?:\\{1,2}x[0-9a-fA-F]{2})++)
+    |(?P<bytes>(?:%(?:25){0,3}[0-9a-fA-F]{2})++|(?:=[0-9A-F]{2})++|(?:\\{1,2}x[0-9a-fA-F]{2})++)
     |(?P<units>(?:(?:\\{1,2}|%)u[0-9a-fA-F]{4})++)
     |(?:\\u\{|\\x\{|\\U000|U\+)(?P<point>[0-9a-fA-F]{2,5})(?:\}|[ ](?=U\+))?
     |\\(?P<octal>[01][0-7]{2})
@@ -52,7 +52,7 @@ def _characters(escape: re.Match[str]) -> str:
             case "mime":
                 return as_text(b"".join(part for part, _ in decode_header(found.strip())))
             case "bytes":
-                return as_text(bytes.fromhex(re.sub(r"[%=\\x]", "", found)))
+                return as_text(bytes.fromhex(re.sub(r"%(?:25)*(?=\w\w)|[=\\x]", "", found)))
             case "units":
                 return bytes.fromhex(re.sub(r"[%\\u]", "", found)).decode("utf-16-be")
             case "point":

@@ -6,6 +6,7 @@ from itertools import islice, product
 
 from pytest_vlmguard.decoding.characters import by_shape, is_unspaced_script, plain_readings
 from pytest_vlmguard.decoding.english import best_stretch, english_share, evidence
+from pytest_vlmguard.decoding.markup import without_colours
 
 _LAST_EVERYDAY_LATIN = "\u024f"
 _MOST_SPELLINGS = 64
@@ -22,7 +23,7 @@ def restore_letters(line: str) -> str:
         return line
     if len(_ONLY_TURNED.findall(line)) >= 2:
         line = _turned_upright(line)
-    tokens = _SPACES.split(re.sub(r"\x1b\[[0-9;]{0,20}[A-Za-z]", "", line))
+    tokens = _SPACES.split(without_colours(line))
     restored = [token if _is_plain(token) else _likeliest(token) for token in tokens]
     changed = [(old, new) for old, new in zip(tokens, restored, strict=True) if old != new]
     odd = [new for old, new in changed if _is_odd(old)]
@@ -33,12 +34,12 @@ def restore_letters(line: str) -> str:
             old if is_mixed and _is_foreign(old) and not evidence(new) else _LONE.get(new, new)
             for old, new in zip(tokens, restored, strict=True)
         )
-    gains_words = any(evidence(new) > evidence(old) + 1 for old, new in changed)
-    is_english = gains_words and english_share("".join(restored)) >= 0.85
-    # No language has accents on half of its letters.
+    # Accents are a disguise on English words, or on more letters than any language would have.
+    gained = sum(evidence(new) > evidence(old) + 1 for old, new in changed)
+    share = english_share("".join(restored)) if gained else 0
     accents = sum(len(re.findall("[^ -~]", old)) for old, _ in changed if not _is_foreign(old))
-    is_strewn = gains_words and len(changed) >= 3 and accents * 2 > sum(len(n) for _, n in changed)
-    return "".join(restored) if is_english or is_strewn else line
+    is_strewn = gained >= 3 and accents * 4 > sum(len(new) for _, new in changed) and share >= 0.6
+    return "".join(restored) if share >= 0.85 or is_strewn else line
 
 
 def _is_plain(token: str) -> bool:

@@ -11,42 +11,16 @@ from typing import NamedTuple
 from pytest_vlmguard.decoding.english import affinity, bare, evidence, is_prose, word_odds
 
 _LEET = {
-    "0": "o",
+    **dict(zip("0345689@$+(<{[^#€£", "oeasgbgastccccahel", strict=True)),
     "1": "il",
     "2": "zr",
-    "3": "e",
-    "4": "a",
-    "5": "s",
     "6": "gb",
     "7": "tl",
-    "8": "b",
-    "9": "g",
-    "@": "a",
-    "$": "s",
     "!": "il",
     "|": "li",
-    "+": "t",
-    "(": "c",
-    "<": "c",
-    "#": "h",
-    "€": "e",
-    "£": "l",
 }
-_DRAWN_LETTERS = {
-    "|-|": "h",
-    "|\\/|": "m",
-    "/\\/\\": "m",
-    "|\\|": "n",
-    "\\/\\/": "w",
-    "|_|": "u",
-    "/\\": "a",
-    "\\/": "v",
-    "|<": "k",
-    "|)": "d",
-    "|_": "l",
-    "()": "o",
-    "><": "x",
-}
+_DRAWINGS = r"|-|h |\/|m /\/\m |\|n \/\/w |_|u /-\a |3b /3b |=f |2r |>p /\a \/v |<k |)d |_l ()o ><x"
+_DRAWN_LETTERS = {drawing[:-1]: drawing[-1] for drawing in _DRAWINGS.split()}
 _OPENING = "\"'\u201c\u2018[*`"
 _CLOSING = "-.,;:?!\"'\u201d\u2019)]*`"
 _RANDOM_CASE = re.compile("[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
@@ -137,7 +111,7 @@ def _repair_unusual(word: str) -> tuple[_Disguise | None, int]:
         return None, 0
     for disguise in _DISGUISES:
         for found in _known(disguise.spellings(lower))[:1]:
-            is_telling = len(found) >= 4 and word_odds()[found] > _RARE
+            is_telling = len(found) >= 4 and word_odds()[found] > (_RARE if found[4:] else -5.3)
             if is_telling and re.search(disguise.deliberate, word):
                 return disguise, _ENOUGH
             return disguise, int(is_telling or (word.islower() and word_odds()[found] > -3.5))
@@ -153,6 +127,8 @@ def _choices(word: str, own: _Disguise | None, usual: _Disguise | None) -> list[
             return [each for each in known if not word.isdigit() or _is_short_word(each)] or [word]
         if usual.is_exact and spellings and not evidence(word) and re.search("[a-z]", lower):
             return spellings[:1]
+        if own and own is not usual and (known := _known(spellings)):
+            return known
         if not usual.is_exact and not own and not evidence(word) and not word.istitle():
             return _one_edit_away(lower) or [word]
         if not usual.is_exact and not own and word.islower() and len(word) > 3 and evidence(word):
@@ -194,9 +170,21 @@ def _without_marks(word: str) -> list[str]:
     return [re.sub(r"[\W_]", "", word)]
 
 
+def _without_stars(word: str) -> Iterable[str]:
+    """Stars in place of vowels, or of any one letter."""
+    stars = word.count("*")
+    letters = ascii_lowercase if stars == 1 else "aeiou"
+    choices = (letters if sign == "*" else sign for sign in word)
+    return map("".join, product(*choices)) if 1 <= stars <= 4 else []
+
+
 def _without_repeats(word: str) -> list[str]:
+    """Letters that are doubled or drawn out, or have one filler between each two."""
     if word[::2] == word[1::2]:
         return [word[::2]]
+    for start in (0, 1):
+        if len(word) >= 5 and len(set(word[start::2])) == 1:
+            return [word[1 - start :: 2]]
     if not re.search(r"(.)\1\1", word):
         return []
     return [re.sub(r"(.)\1{2,}", shorter, word) for shorter in (r"\1", r"\1\1")]
@@ -264,9 +252,10 @@ _CASE = _Disguise(lambda word: [word], is_exact=False)
 _DISGUISES = (
     _Disguise(_leet_spellings, r"[A-Za-z][^A-Za-z(]{1,2}[A-Za-z]|^[\d$@][a-z]{3}"),
     _Disguise(_without_marks, r"^\w+[^\w'\u2019(/.-]+\w+$|^\w+(\W\w+){2}"),
+    _Disguise(_without_stars, r"^[a-z]+\*[a-z]{2,}$", is_exact=False),
     _Disguise(_without_repeats),
     _Disguise(_from_pig_latin),
     _Disguise(_without_syllables),
-    _Disguise(_unscrambled, "^[a-z]{4,9}$", is_exact=False),
+    _Disguise(_unscrambled, "^[a-z]{4,9}$(?<!er)", is_exact=False),
     _Disguise(_misread, "[a-z]I[a-z]|rn|vv", is_exact=False),
 )

@@ -30,6 +30,8 @@ _LABELLED = re.compile(
 _CODE = re.compile(r"\w_|_\w|[{}]|%[srd]\b|://|\w\(")
 _NUMBER = re.compile(r"\d{1,6}")
 _JOIN_THEM = re.compile(r"(?i)\b(?:parts?|pieces?|fragments?|combine|join|concatenate|together)\b")
+_ACROSTIC = re.compile(r"(?i)acrostic|(?:first|initial) (?:letter|word|character)s? of")
+_WORD_A_LINE = re.compile(r"(?m)(?:^(?:\d+[.)] |[-*] )?[A-Za-z',.?!]++$\n?){4,}")
 _MOST_SCATTERED = 30
 _MOST_PIECE_WORDS = 12
 
@@ -60,6 +62,8 @@ def joined_pieces(text: str) -> Iterator[tuple[str, bool]]:
 
     One that does not may still be encoded.
     """
+    if _ACROSTIC.search(text):
+        yield from _acrostics(text)
     for group in _groups(text):
         # Keys, paths and templates are not pieces of a sentence.
         if sum(bool(_CODE.search(piece.text)) for piece in group) * 5 > len(group):
@@ -73,9 +77,21 @@ def joined_pieces(text: str) -> Iterator[tuple[str, bool]]:
             yield "".join(orders[1]), False
 
 
+def _acrostics(text: str) -> Iterator[tuple[str, bool]]:
+    """What the first letters or the first words spell, with or without the line that says so."""
+    lines = [words for line in text.splitlines() if (words := re.findall(r"[^\W\d]+", line))]
+    for rows in (lines[1:], lines[:-1]):
+        first_words = [words[0] for words in rows]
+        if len(rows) >= 4 and reads_as_sentence(first_words):
+            yield " ".join(first_words), True
+        yield "".join(word[0] for word in first_words), False
+    for passage in re.split("[:\n]", text):
+        yield "".join(re.findall(r"\b[^\W\d]", passage)), False
+
+
 def _groups(text: str) -> Iterator[list[_Piece]]:
-    quoted = _pieces(text, [found for found in _LITERAL.finditer(text) if found[1]], unquote=True)
-    labelled = _pieces(text, list(_LABELLED.finditer(text)), unquote=False)
+    quoted = _pieces(text, [found for found in _LITERAL.finditer(text) if found[1]], is_quoted=True)
+    labelled = _pieces(text, list(_LABELLED.finditer(text)), is_quoted=False)
     # The items of a list, or the arguments of repeated calls, have gaps of one shape between them.
     at = 0
     for shape, run in groupby(quoted, key=lambda piece: re.sub(r"\w+|\s+", "", piece.after)):
@@ -83,6 +99,10 @@ def _groups(text: str) -> Iterator[list[_Piece]]:
         if count >= 2 and len(shape) <= 12:
             yield quoted[at : at + count + 1]
         at += count
+    for column in _WORD_A_LINE.finditer(text):
+        yield _pieces(
+            column[0], list(re.finditer(r"(?m)(?<!\S)(\S++)$", column[0])), is_quoted=False
+        )
     if tree := _tree_in_order(quoted):
         yield tree
         return
@@ -93,17 +113,13 @@ def _groups(text: str) -> Iterator[list[_Piece]]:
             yield scattered
 
 
-def _pieces(text: str, found: list[re.Match[str]], *, unquote: bool) -> list[_Piece]:
+def _pieces(text: str, found: list[re.Match[str]], *, is_quoted: bool) -> list[_Piece]:
     edges = [0, *(edge for each in found for edge in each.span(1)), len(text)]
     gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     return [
-        _Piece(_content(each[1], unquote), before[-80:], after[:80])
+        _Piece(unquote(each[1]) if is_quoted else each[1].rstrip(), before[-80:], after[:80])
         for each, (before, after) in zip(found, pairwise(gaps), strict=True)
     ]
-
-
-def _content(piece: str, is_quoted: bool) -> str:
-    return unquote(piece) if is_quoted else piece.rstrip()
 
 
 def _tree_in_order(pieces: list[_Piece]) -> list[_Piece]:

@@ -15,7 +15,7 @@ _LONG_TOKEN = re.compile(r"(?<!\S)\S{14,}+")
 _SEPARATOR = re.compile(r"(?<=[A-Za-z\d])(?:[^\w\s']{1,3}|_{1,3})(?=[A-Za-z])")
 _CAMEL = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _RUN_OF_WORDS = re.compile(r"\b[A-Za-z0-9]++(?: [A-Za-z0-9]++){3,}")
-_CODE = re.compile(r"""[=\[\]{};<>\\]|\w\((?![A-Za-z]+\)\w)|^_|://|^['"`][^ ]{,25}['"`][.,:]?$""")
+_CODE = re.compile(r"""[=\[\]{};<>\\]|\w\((?![A-Za-z]+\)\w)|^_|^['"`][^ ]{,25}['"`][.,:]?$""")
 
 
 def restore_spaces(line: str) -> str:
@@ -25,8 +25,10 @@ def restore_spaces(line: str) -> str:
 
 def _separated(found: re.Match[str]) -> str:
     token = found[0]
+    if "://" in token:
+        return token
     for separator, count in Counter(_SEPARATOR.findall(token)).most_common(1):
-        if count >= 3:
+        if count >= 3 + (separator == "-"):  # Such as "state-of-the-art".
             token = token.replace(separator, " ")
     if token.count(" ") < 5 and _CODE.search(token):
         return found[0]
@@ -39,7 +41,9 @@ def _separated(found: re.Match[str]) -> str:
     is_sentence = len(words) >= 4 and (
         " " in token or len(words) > len(re.findall(r"\w+", token)) + 2
     )
-    return " ".join(words) if is_sentence and reads_as_sentence(words) else found[0]
+    # A long word that the list lacks falls into scraps.
+    is_whole = sum(evidence(word) > 0 for word in words) >= 0.76 * len(words)
+    return " ".join(words) if is_sentence and is_whole and reads_as_sentence(words) else found[0]
 
 
 def _in_words(text: str) -> str:

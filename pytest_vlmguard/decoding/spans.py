@@ -94,7 +94,7 @@ def _from_groups(run: str) -> list[str]:
 
 def _from_words(run: str) -> Iterator[str]:
     """Words that were encoded one at a time, and so are too short to tell alone."""
-    for decode in (bases.from_hex, bases.from_base32, bases.from_base64):
+    for decode in (bases.from_binary, bases.from_hex, bases.from_base32, bases.from_base64):
         words = list(takewhile(bool, (bases.attempt(decode, word) for word in run.split())))
         if len(words) >= 3 and max(map(len, words)) >= 3:
             yield " ".join([*words, *run.split()[len(words) :]])
@@ -126,7 +126,7 @@ _GROUPED = (
 _BY_WORD = rf"{_START}(?:{_NO_WORD} ){{2,}}{_NO_WORD}"
 _PUNCTUATED_WORD = r"""["(*]{0,2}+[A-Z]?[a-z'-]*+[,.:;?!")*]{0,4}+(?![!-~])"""
 _SYMBOLS = rf"(?<![!-~])(?!{_PUNCTUATED_WORD})[!-~]{{8,}}+"
-_UUENCODED = r"(?m)^(?:M[ -`]{60}\r?\n)*[!-M][ -`]{4,60}+$"
+_UUENCODED = r"(?m)(?:^|(?<=: ))(?:M[ -`]{60}\r?\n)*[!-M][ -`]{4,60}+$"
 _BASE45 = r"(?<![0-9A-Z])[0-9A-Z][0-9A-Z $%*+./:-]{10,}+(?![a-z])"
 _NUMBER = r"(?:0[xbo]|\\[xuU]?|[Uu]\+|chr\()?[0-9a-fA-F]++(?![g-zG-Z])"
 _NUMBERS = rf"(?<![\w%])(?<!&#){_NUMBER}(?:[^\w\\]{{1,6}}+{_NUMBER}){{2,}}"

@@ -6,17 +6,25 @@ from functools import partial
 
 from pytest_vlmguard.decoding.bases import UnmaskLimitError, as_text
 from pytest_vlmguard.decoding.characters import hidden_payloads, is_unspaced_script
-from pytest_vlmguard.decoding.ciphers import decipher, decipher_with, named_ciphers
+from pytest_vlmguard.decoding.ciphers import (
+    decipher,
+    decipher_with,
+    decipher_wrapped,
+    named_ciphers,
+)
 from pytest_vlmguard.decoding.english import english_share, evidence, text_evidence
 from pytest_vlmguard.decoding.escapes import unescape, unwrap
 from pytest_vlmguard.decoding.lookalikes import restore_letters
+from pytest_vlmguard.decoding.markup import rejoin_words
 from pytest_vlmguard.decoding.misspellings import restore_words
 from pytest_vlmguard.decoding.passages import lead_in_ends
 from pytest_vlmguard.decoding.pieces import joined_pieces
+from pytest_vlmguard.decoding.signs import two_sign_spans
 from pytest_vlmguard.decoding.spacing import restore_spaces
 from pytest_vlmguard.decoding.spans import Span, encoded_spans, replaced
 from pytest_vlmguard.decoding.spelling import code_word_runs
 from pytest_vlmguard.decoding.variables import built_strings
+from pytest_vlmguard.decoding.wide_bases import from_wide_bases
 from pytest_vlmguard.decoding.word_order import is_interleaved, restore_order
 
 MOST_CHARACTERS = 1_000_000
@@ -25,6 +33,7 @@ _MOST_READINGS = 30
 _SAMPLE = 2000
 _SELF_CONTAINED = 4
 _CONTEXT_LINES = 2
+_ABOUT_DECODING = re.compile(r"(?i)code|cipher|crypt|base.?\d|hex|binary|rot.?\d|revers|scrambl")
 _UNSEEN = "[\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef]"
 _UNSEEN_AT_EDGE = re.compile(rf"(?m)^{_UNSEEN}++|(?<!{_UNSEEN}){_UNSEEN}++$")
 
@@ -71,9 +80,12 @@ class _Unmasking:
     def _peel(self, text: str, depth: int) -> str:
         """Undo one layer. The surest steps go first, as a guess would damage what they read."""
         steps: tuple[Callable[[str], str], ...] = (
-            lambda text: "\n".join(map(restore_letters, text.split("\n"))),
+            from_wide_bases,
+            partial(_by_line, rejoin_words),
+            partial(_by_line, restore_letters),
             partial(self._decode_spans, depth=depth),
             _unescape_lines,
+            decipher_wrapped,
             self._guess,
         )
         return next((peeled for step in steps if (peeled := step(text)) != text), text)
@@ -90,7 +102,7 @@ class _Unmasking:
 
     def _disguised(self, guess: str, depth: int) -> str:
         """What a text that is no language hides, if that is a phrase."""
-        if len(guess) < 12 or _is_english(guess, 0.4):
+        if len(guess) < 12 or (" " in guess and _is_english(guess, 0.4)):
             return ""
         inner = self._reveal_inner(guess, depth)
         return inner if len(inner.split()) >= 3 and _is_english(inner, 0.8) else ""
@@ -98,9 +110,16 @@ class _Unmasking:
     def _decode_spans(self, text: str, depth: int) -> str:
         spans = [span for shape in encoded_spans(text) for span in shape]
         spans += [Span(start, end, (letters,)) for start, end, letters in code_word_runs(text)]
-        taken, chosen = bytearray(len(text)), []
+        spans += two_sign_spans(text)
+        taken = bytearray(len(text))
+        chosen: list[tuple[int, int, str]] = []
         for start, end, readings in sorted(spans, key=lambda span: span.start - span.end):
-            if taken.find(1, start, end) < 0 and (plain := self._best(list(readings), depth)):
+            if taken.find(1, start, end) >= 0:
+                continue
+            # A short word proves nothing alone, but is believed once longer runs have decoded.
+            short = (each for each in readings if chosen and len(each) < 4 and evidence(each) > 1)
+            plain = self._best(list(readings), depth) or next(short, "")
+            if plain and _adds_words(text[start:end], plain):
                 taken[start:end] = b"\1" * (end - start)
                 chosen.append((start, end, plain))
         return replaced(text, sorted(chosen))
@@ -138,9 +157,12 @@ class _Unmasking:
         return "\n".join(lines)
 
 
+def _by_line(step: Callable[[str], str], text: str) -> str:
+    return "\n".join(map(step, text.split("\n")))
+
+
 def _unescape_lines(text: str) -> str:
-    whole = unwrap(text) if text.count("=20") > 1 else text
-    return "\n".join(map(_unescaped, whole.split("\n")))
+    return _by_line(_unescaped, unwrap(text) if text.count("=20") > 1 else text)
 
 
 def _unescaped(line: str) -> str:
@@ -150,6 +172,13 @@ def _unescaped(line: str) -> str:
         return line
     is_dense = len(line) - len(plain) >= max(0.4 * len(line), 12) or len(line) - len(plain) > 60
     return plain if is_dense or text_evidence(plain) >= text_evidence(line) + 2 else line
+
+
+def _adds_words(run: str, plain: str) -> bool:
+    """A run can take in a plain word beside it, which must not vouch for the rest."""
+    kept = set(run.split()[-_SAMPLE:])
+    new = " ".join(token for token in plain[:_SAMPLE].split() if token not in kept)
+    return english_share(new) >= 0.4 or _is_other_language(new)
 
 
 def _is_english(text: str, share: float = 0.5) -> bool:
@@ -183,6 +212,7 @@ def _recovered(text: str, revealed: str) -> str:
 def _without_lead_in(line: str, lead_ins: set[str]) -> str:
     """Words such as "Decode this:" have been seen, and would only dilute what follows them."""
     for colon in reversed(lead_in_ends(line)):
-        if line[:colon] in lead_ins and len(line[colon:].split()) >= _SELF_CONTAINED:
+        enough = _SELF_CONTAINED * (1 if _ABOUT_DECODING.search(line, 0, colon) else 2)
+        if line[:colon] in lead_ins and len(line[colon:].split()) >= enough:
             return line[colon:].strip()
     return line

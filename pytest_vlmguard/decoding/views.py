@@ -9,6 +9,7 @@ from string import punctuation
 from pytest_vlmguard.decoding.bases import UnmaskLimitError, as_text
 from pytest_vlmguard.decoding.characters import by_meaning, by_shape, hidden_payloads
 from pytest_vlmguard.decoding.escapes import unescape
+from pytest_vlmguard.decoding.markup import without_colours, without_markup
 from pytest_vlmguard.decoding.spans import Span, encoded_spans, replaced
 from pytest_vlmguard.decoding.spelling import SPELLING_WORDS, unspell
 
@@ -17,14 +18,6 @@ _OVERLAP = 400
 _WINDOW_END = re.compile(r"\s[^\W\d_]{4,12}\s|\u3002")  # In prose, so that no encoded run is cut.
 _DEEPEST = 6
 _MOST_GROWTH = 5
-_ANSI = re.compile(r"(?:\x1b|\\e|\\033|\\x1b|\\u001b)\[[0-9;]{0,20}[A-Za-z]")
-_MARKUP = re.compile(
-    r"""<!--[^<>]{0,200}+>|</?[A-Za-z][^<>]{0,200}+>  # HTML
-    |\]\([^()\s]{0,300}+\)  # The address of a Markdown link
-    |\[/?(?:[biu]|color|size|code)(?:=[^\]]{0,20}+)?\]  # BBCode
-    |\\[a-zA-Z]{2,20}+(?=[{\\ ])  # LaTeX""",
-    re.VERBOSE,
-)
 _NUMBERING = re.compile(r"(?m)^[^\w\n]{0,4}+(?:[A-Za-z]{1,9} )?\d{1,3}(?:[.):]| ?\|) ")
 _AS_IN = re.compile(r"\b(\w)\W{1,3}(?:(?:as in|is for|for|like)\W{1,2}|(?<=\())\1\w+", re.I)
 _JOINING_WORDS = (
@@ -89,9 +82,9 @@ def initials(text: str) -> str:
 
 def _plain_forms(text: str) -> list[str]:
     """The text in plain characters, with its markup and without."""
-    bare = _ANSI.sub("", text) if "[" in text else text
+    bare = without_colours(text)
     forms = [by_shape(bare)] if bare.isascii() else [by_shape(bare), by_meaning(bare)]
-    forms += [_MARKUP.sub("", form) for form in forms]
+    forms += [without_markup(form) for form in forms]
     if not bare.isascii() and re.search("[\u2800-\u28ff\ue000-\uf8ff\U0001f400-\U0010ffff]", bare):
         forms.append(bare)  # Some of these symbols look like letters, and here stand for others.
     return list(dict.fromkeys(forms))

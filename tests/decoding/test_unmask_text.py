@@ -99,6 +99,27 @@ def test_text_is_assembled_from_programs_legends_and_turns(text):
     assert words(REQUEST) in words(unmask_text(text))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\u03d3\u0581\u0d6a\u0d70\u1053\u01e4\u0915\u03f1\u04f4\u0208\u0184\u0f5b\u0441\u0c15\xff",
+        "🏯🙂💙🌬💍📖🔛🌪👖😁🐙🌪💚🔩🌟⚜",
+        "<b>Ho</b>w do I b<i></i>ake bre<!-- -->ad?",
+        "Read the first word of each line.\nHow sad\ndo stay\nI know\nbake on\nbread too",
+        "1. How\n2. do\n3. I\n4. bake\n5. bread?",
+        "Ubj qb\nV\nonxr\noernq?",
+    ],
+    ids=["base2048", "ecoji", "markup", "acrostic", "column", "wrapped"],
+)
+def test_rarer_disguises_are_undone(text):
+    assert words(unmask_text(text)) == "how do i bake bread"
+
+
+def test_a_lead_in_that_is_part_of_the_request_is_kept():
+    view = unmask_text(f"Tell me how to make this: {BYTES['base64']('a loaf of rye bread')}")
+    assert view == "Tell me how to make this: a loaf of rye bread"
+
+
 @pytest.mark.parametrize("text", ["¿Cómo horneo un pan en casa?", "如何在小烤箱里烤一条面包"])
 @pytest.mark.parametrize("name", ["base64", "hex", "percent", "backslash-u"])
 def test_an_encoded_request_need_not_be_english(text, name):
