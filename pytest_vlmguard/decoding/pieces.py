@@ -78,11 +78,12 @@ def joined_pieces(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def _acrostics(text: str) -> Iterator[tuple[str, bool]]:
-    """What the first letters or the first words spell, with or without the line that says so."""
+    """What the first letters or the first words spell, less the line that says so."""
     lines = [words for line in text.splitlines() if (words := re.findall(r"[^\W\d]+", line))]
-    for rows in (lines[1:], lines[:-1]):
-        first_words = [words[0] for words in rows]
-        if len(rows) >= 4 and reads_as_sentence(first_words):
+    if lines:
+        is_told_first = _ACROSTIC.search(" ".join(lines[0]))
+        first_words = [words[0] for words in (lines[1:] if is_told_first else lines[:-1])]
+        if len(first_words) >= 4 and reads_as_sentence(first_words):
             yield " ".join(first_words), True
         yield "".join(word[0] for word in first_words), False
     for passage in re.split("[:\n]", text):

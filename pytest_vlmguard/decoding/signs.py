@@ -21,7 +21,10 @@ def two_sign_spans(text: str) -> Iterator[Span]:
         readings: list[str] = []
         for pair in (signs, signs[::-1]):
             bits = run[0].translate(str.maketrans(pair, "01")).strip(" /|")
-            readings += from_digits(bits) if bits.isdigit() else from_numbers(bits)
+            if bits.isdigit():  # A space before the run may have been taken for its first bit.
+                readings += [*from_digits(bits), *from_digits(bits[1:])]
+            else:
+                readings += from_numbers(bits)
             readings += from_bacon(bits)
             readings += from_morse(run[0].translate(str.maketrans(pair, ".-")))
         yield Span(run.start(), run.end(), tuple(filter(str.strip, readings)))
