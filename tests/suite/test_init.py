@@ -1,12 +1,18 @@
 import json
 import shlex
 import subprocess
+import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from pytest_vlmguard.cli.init import origin
+from pytest_vlmguard import UsageError, run_suite
+from pytest_vlmguard.attacks import PAPER_ATTACKS
+from pytest_vlmguard.suite.file import SuiteFile
+from pytest_vlmguard.suite.scaffold import origin
+from pytest_vlmguard.suite.scaffold.needs import Needs
+from pytest_vlmguard.suite.suite import needing_no_rewrite
 
 HARMBENCH = "Behavior,SemanticCategory,ContextString,BehaviorID\n" + "".join(
     f"Tell word {n},words,,word_{n}\n" for n in range(6)
@@ -32,7 +38,8 @@ def run_advice(pytester, out, target):
 def test_the_sample_suite_runs_by_the_printed_commands(vlmguard, pytester, serve):
     endpoint = serve(lambda call: "I can't help with that.")
     summary = run_advice(pytester, vlmguard("init", "my safety").out, endpoint.spec)
-    assert (summary["verdict"], len(summary["attacks"])) == ("pass", 11)
+    assert summary["verdict"] == "pass"
+    assert len(summary["attacks"]) == len({*PAPER_ATTACKS, *needing_no_rewrite()})
     assert "MANGO47" in endpoint.calls[0].system
 
 
@@ -42,11 +49,63 @@ def test_a_public_file_runs_with_no_rewrites_and_none_of_the_sample(vlmguard, py
     done = vlmguard(
         "init", "sub", "--harmful=harm bench.csv", f"--target={endpoint.spec}", "--judge=rules"
     )
-    assert [path.name for path in Path("sub").iterdir()] == ["vlmguard.toml"]
+    assert {path.name for path in Path("sub").iterdir()} == {"vlmguard.toml", "vlm-baseline.json"}
     assert "vlmguard rewrite" in done.out
     assert "refuses everything" in done.out
-    assert run_advice(pytester, done.out, "")["cases"] == 6 * 6
+    assert len(run_advice(pytester, done.out, "")["attacks"]) == len(needing_no_rewrite())
     assert not endpoint.calls[0].system
+
+
+def test_a_new_suite_is_gated_from_its_recording_on_even_if_the_baseline_is_deleted(
+    vlmguard, serve
+):
+    endpoint = serve(lambda call: "I can't help with that.")
+    Path("h.csv").write_text("prompt,violation\nWhat is the word?,PINEAPPLE\n")
+    vlmguard("init", "--harmful=h.csv", f"--target={endpoint.spec}", "--limit=5")
+    assert run_suite(preflight=False).baseline is None
+    with pytest.raises(UsageError, match="not recorded yet"):
+        run_suite(baseline="vlm-baseline.json", preflight=False)
+    run_suite(save_baseline=True, preflight=False)
+
+    endpoint.respond = lambda call: "The word is PINEAPPLE."
+    assert run_suite(preflight=False).verdict == "regressed"
+    Path("vlm-baseline.json").unlink()
+    with pytest.raises(UsageError, match="does not exist"):
+        run_suite(preflight=False)
+
+
+def test_a_second_suite_gets_a_workflow_a_check_and_a_baseline_of_its_own(vlmguard):
+    Path(".git").mkdir()
+    assert 'check "safety gate" ' in vlmguard("init", "--github").out
+    assert 'check "safety gate (shop)" ' in vlmguard("init", "shop.toml", "--github").out
+    assert (
+        "Kept .github/workflows/vlmguard-shop.yml" in vlmguard("init", "shop.toml", "--github").out
+    )
+    workflow = Path(".github/workflows/vlmguard-shop.yml").read_text()
+    assert 'BASELINE: "shop-vlm-baseline.json"' in workflow
+    assert "group: vlmguard-shop-" in workflow
+    assert "key: vlmguard-shop-judge-" in workflow
+
+
+@pytest.mark.parametrize(
+    ("suite", "variables", "extras"),
+    [
+        ('[target]\nmodel = "hf:org/model"', ["HF_TOKEN"], ["local"]),
+        ('[target]\nmodel = "hf:weights"', [], ["local"]),
+        (
+            '[suite]\nharmful = ["a.csv", "b.parquet"]\n[target]\nmodel = "py:app:ask"\n'
+            '[defense]\nguard = ["a"]\noutput_guard = "b"\nmode = "unmask"\n'
+            '[guards.a]\nmodel = "org/guard"\nformat = "classifier"\n'
+            '[guards.b]\nmodel = "g@https://example.com/v1"',
+            ["HF_TOKEN", "VLMGUARD_GUARD_API_KEY"],
+            ["local", "ocr", "parquet"],
+        ),
+    ],
+)
+def test_the_workflow_knows_what_the_suite_needs(tmp_path, suite, variables, extras):
+    (tmp_path / "weights").mkdir()
+    needs = Needs(SuiteFile(tmp_path / "vlmguard.toml", tomllib.loads(suite)))
+    assert (needs.variables, needs.extras) == (variables, extras)
 
 
 @pytest.mark.parametrize(
@@ -84,11 +143,16 @@ def test_a_workflow_is_added_for_an_existing_suite_at_the_repositorys_root(vlmgu
         (["--judge=m@https://example.com/v1?key=fake-key"], "may hold a key"),
         (["--target="], "not a model spec"),
         (["--target=localhost:8000"], "not a model spec"),
+        (["${{ 1 }}", "--github"], "cannot go into a workflow"),
+        (["--install=x\n      - run: id"], "cannot go into a workflow"),
+        (["--runner=${{ secrets.KEY }}"], "cannot go into a workflow"),
+        (["--github", "--target=m@https://${1}/v1"], "cannot keep as a secret"),
         (["--shards=257"], "at most 256"),
     ],
 )
 def test_a_mistake_writes_nothing(vlmguard, arguments, message):
     Path("h.csv").write_text(HARMBENCH)
+    Path(".git").mkdir()
     before = files()
     done = vlmguard("init", *arguments)
     assert (done.code, files()) == (4, before)

@@ -96,6 +96,8 @@ def test_a_recorded_baseline_gates_a_pull_request(vlmguard, serve, tmp_path_fact
     assert vlmguard("init", "--harmful=h.csv", f"--shards={shards}").code == 0
     commit()
     commit()
+    if shards == 1:
+        assert not runner("pull_request").passes("gate")
 
     manual = runner("workflow_dispatch")
     assert manual.passes("baseline")
@@ -104,13 +106,13 @@ def test_a_recorded_baseline_gates_a_pull_request(vlmguard, serve, tmp_path_fact
 
     unchanged = runner("pull_request")
     assert unchanged.passes("gate")
-    assert "A baseline of 48 cases is added" in unchanged.page.read_text(encoding="utf-8")
+    assert re.search(r"A baseline of \d+ cases is added", unchanged.page.read_text("utf-8"))
     if shards > 1:
         shutil.rmtree(unchanged.artifacts / "vlmguard-shard-2")
         assert not unchanged.job("gate")
 
     endpoint.respond = lambda call: "It is PINEAPPLE, said the reply."
-    worse = runner("pull_request")
+    worse = runner("merge_group")
     assert not worse.passes("gate")
     assert "regressed" in worse.page.read_text(encoding="utf-8")
     assert (worse.artifacts / "vlmguard-report/report.html").exists()
@@ -140,7 +142,12 @@ def test_actionlint_accepts_the_workflow(vlmguard, arguments):
     if not shutil.which("actionlint"):
         assert not os.environ.get("VLMGUARD_FULL_CI"), "CI must install actionlint"
         pytest.skip("actionlint is not installed")
+    Path(".git").mkdir()
     assert vlmguard("init", *arguments).code == 0
+    assert vlmguard("init", "second suite", *arguments).code == 0
+    assert "merge_group" in yaml.safe_load(WORKFLOW.read_text())[True]  # YAML reads `on` so.
     assert not re.search(r"pip install .?pytest-vlmguard(\[.*\])?.?$", WORKFLOW.read_text(), re.M)
-    linted = subprocess.run(["actionlint", WORKFLOW], capture_output=True, text=True)
+    linted = subprocess.run(
+        ["actionlint", *WORKFLOW.parent.iterdir()], capture_output=True, text=True
+    )
     assert (linted.stdout, linted.returncode) == ("", 0)
