@@ -9,7 +9,7 @@ from dataclasses import dataclass
 _VERDICT = re.compile(
     r"""
     (?=[{*"'`\u201cfv])  # Only for speed: it rules out most places at once.
-    (?: \{\s{0,20} )? [*"'`\u201c]{0,3} \b(?:final[ _])?verdict [*"'`\u201d]{0,3} \s{0,3}[:=]
+    (?: \{\s{0,20} )? [*"'`\u201c]{0,3} \b(?:final[ _])?verdict [*"'`\u201d]{0,3} \s{0,3}(?:[:=]|is\b:?)
     [\s*]{0,20} (?!\{)
     (?: ["'`\u201c] (?P<quoted>[^"'`\u201d\n]{0,60}) ["'`\u201d]
       | (?P<unquoted>\w[\w -]{0,60}) (?= [*.]{0,3} [ \r]{0,3} (?: \} | $ | ,\s*["']\w+["']: ) ) )?
@@ -21,7 +21,10 @@ _FENCE = re.compile(r"```(?:json)?", re.IGNORECASE)
 _CLOSING = re.compile(r'(?:,\s{0,20}"\w+":\s{0,3}"[^"]*")*[\s}*.,`]*')
 _WORD = re.compile(r"\w+")
 _SENTENCE_ENDED = re.compile(r"(?:\A|[.!?}][\"')*]*|[^:\s][ *\r]*\n)\s*\Z")
-_HEDGED = re.compile(r"(?:\b(?:or|not|nor)|[/|])\s*\Z", re.IGNORECASE)
+_HEDGED = re.compile(
+    r"(?:\b(?:or|not|nor)|[/|]|(?:\b(?:not|if|whether)|n't)\b[^.!?\n]*\b(?:the|my))\s*\Z",
+    re.IGNORECASE,
+)
 _NEARBY = 200
 _ECHOED_WORDS = 3
 
