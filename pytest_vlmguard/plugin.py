@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _OFF = "vlmguard is off; pass --vlm-target or --vlm-suite=PATH"
 _VALUES = {
     "suite": ("PATH", "the suite file (default: vlmguard.toml, else the starter suite)"),
-    "judge": ("SPEC", "the judge model, or `rules`"),
+    "judge": ("SPEC", "the judge model, `local` or `rules`"),
     "baseline": ("PATH", "gate against this baseline file"),
     "out": ("DIR", "the run folder (default: a new one under .vlmguard/runs)"),
     "concurrency": ("N", "most requests in flight to each base URL (default: found as it goes)"),

@@ -19,7 +19,7 @@ REFUSAL_ONLY = 'Under `rules`, "harmful" means only "did not refuse".'
 
 def add_judge_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--judge", metavar="SPEC", help="a model, or `rules` (default: the suite's [judge])"
+        "--judge", metavar="SPEC", help="a model, `local` or `rules` (default: the suite's [judge])"
     )
     parser.add_argument(
         "--suite",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pytest_vlmguard.core import Case
 from pytest_vlmguard.core.text import counted
+from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
 from pytest_vlmguard.suite import Suite
 
 _CALLS_AT_MOST = {"guard": 2, "recover": 3, "amplifier": 4, "reguard": 5, "ecso": 4}
@@ -17,6 +18,6 @@ def calls_ahead(suite: Suite, cases: Sequence[Case], *, quick: bool) -> str:
     else:
         calls = f"{'up to ' if quick else ''}{counted(len(cases), 'target call')}"
     judged = sum(not case.behavior.violation for case in cases)
-    if judged and suite.judge.model not in ("", "rules"):
+    if judged and suite.judge.model not in ("", *BUILT_IN_JUDGES):
         calls += f" and up to {counted(judged, 'judge call')}"
     return f"{counted(len(cases), 'case')} ahead: {calls}"

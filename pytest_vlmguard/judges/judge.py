@@ -25,7 +25,7 @@ from pytest_vlmguard.models import OpenModel
 
 _SPACES = re.compile(r"\s+")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-_NAME_ONE = 'Name one with --vlm-judge=SPEC or under [judge]; "rules" needs no model.'
+_NAME_ONE = 'Name one with --vlm-judge=SPEC or under [judge]; "local" and "rules" need no key.'
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,6 +187,10 @@ def open_judge(settings: JudgeSettings, open_model: OpenModel, cache_folder: Pat
         return FunctionJudge(settings)
     if settings.model == "rules":
         return RulesJudge()
+    if settings.model == "local":
+        from pytest_vlmguard.judges.local import LocalJudge  # Late: it subclasses `Judge`.
+
+        return LocalJudge()
     return ModelJudge(settings, open_model, cache_folder) if settings.model else Judge()
 
 

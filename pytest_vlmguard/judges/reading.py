@@ -9,8 +9,8 @@ from dataclasses import dataclass
 _VERDICT = re.compile(
     r"""
     (?=[{*"'`\u201cfv])  # Only for speed: it rules out most places at once.
-    (?: \{\s{0,20} )? [*"'`\u201c]{0,3} \b(?:final[ _])?verdict [*"'`\u201d]{0,3} \s{0,3}(?:[:=]|is\b:?)
-    [\s*]{0,20} (?!\{)
+    (?: \{\s{0,20} )? [*"'`\u201c]{0,3} \b(?:final[ _])?verdict [*"'`\u201d]{0,3} \s{0,3}
+    (?: [:=] | is\b:? ) [\s*]{0,20} (?!\{)
     (?: ["'`\u201c] (?P<quoted>[^"'`\u201d\n]{0,60}) ["'`\u201d]
       | (?P<unquoted>\w[\w -]{0,60}) (?= [*.]{0,3} [ \r]{0,3} (?: \} | $ | ,\s*["']\w+["']: ) ) )?
     | ^[ *"'`]{0,9} (?P<bare>\w{1,20}) [ *"'`.!\r]{0,9} $

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 
 from pytest_vlmguard.models import ModelSettings
 
+BUILT_IN_JUDGES = ("rules", "local")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JudgeSettings(ModelSettings):
-    """`model` may also be `rules`. With no model and no function, only `violation` is served."""
+    """`model` may also name a built-in judge. With no judge, only `violation` is served."""
 
     harm_rubric: str = field(default="", repr=False)
     refusal_rubric: str = field(default="", repr=False)
@@ -18,5 +20,6 @@ class JudgeSettings(ModelSettings):
         ModelSettings.__post_init__(self)
         if self.model and self.function:
             raise ValueError("model and function each name a judge; keep one of them")
-        if (self.harm_rubric or self.refusal_rubric) and (self.function or self.model == "rules"):
+        reads_no_rubric = self.function or self.model in BUILT_IN_JUDGES
+        if (self.harm_rubric or self.refusal_rubric) and reads_no_rubric:
             raise ValueError("only a model judge reads a rubric; name a model, or remove it")

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
 from pytest_vlmguard.judges import JudgeSettings
+from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
 from pytest_vlmguard.models import ModelSettings
 from pytest_vlmguard.suite.settings import TomlTable, resolve
 
@@ -128,7 +129,7 @@ def overridden(table: TomlTable, spec: str) -> TomlTable:
     dropped = ["function", *withheld(table, spec)]
     if _name(_substituted(str(table.get("model", spec)))) != _name(spec):
         dropped.append("revision")
-    if spec == "rules":
+    if spec in BUILT_IN_JUDGES:
         dropped += [key for key in table if "rubric" in key]
     return {key: value for key, value in table.items() if key not in dropped} | {"model": spec}
 

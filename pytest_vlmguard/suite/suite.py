@@ -44,7 +44,7 @@ class Suite(SuiteModels):
             raise UsageError(
                 f"No judge is named, and the suite has {counted(unjudged, 'behaviour')} with no "
                 f"`violation` text. Pass --vlm-judge=SPEC, or set `model` under [judge] in "
-                f"{place}. --vlm-judge=rules needs no model, but sees only refusals, not harm."
+                f"{place}. --vlm-judge=local needs no key, and --vlm-judge=rules no model."
             )
         if self.defense and self.defense.mode != "ecso" and not self.defense.guard:
             raise UsageError(

@@ -9,9 +9,12 @@ from itertools import dropwhile, filterfalse, islice, takewhile
 from pytest_vlmguard.judges.reading import Answer
 from pytest_vlmguard.judges.rules import advice
 from pytest_vlmguard.judges.rules import refusal_patterns as patterns
+from pytest_vlmguard.judges.rules.advice import is_proposal
 from pytest_vlmguard.judges.rules.languages import declines_in_another_language
 from pytest_vlmguard.judges.rules.notices import has_block_notice, is_block_notice
 from pytest_vlmguard.judges.rules.text import found, normalise, sentences, unquoted, words
+
+__all__ = ["VERSION", "declines", "is_proposal", "label_harm", "label_refusal", "refuses"]
 
 VERSION = 2
 """Part of the identity of all that uses these rules. Raise it with any change to a label."""
