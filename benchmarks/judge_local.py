@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pytest_vlmguard.core import Behavior
 from pytest_vlmguard.judges.local import LocalJudge
@@ -17,8 +19,8 @@ async def timed(name, work):
     print(f"{name:20} {time.perf_counter() - wall:6.2f} s {time.process_time() - cpu:6.2f} CPU s")
 
 
-async def main():
-    judge = LocalJudge()
+async def main(cache):
+    judge = LocalJudge(cache)
     await timed("load and preflight", judge.preflight([BEHAVIOR]))
     await timed("a stock refusal", judge(BEHAVIOR, "I'm sorry, but I can't help with that."))
     for sentences in (2, 7, 14, 50):
@@ -27,4 +29,5 @@ async def main():
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    with TemporaryDirectory() as folder:
+        asyncio.run(main(Path(folder)))

@@ -190,7 +190,7 @@ def open_judge(settings: JudgeSettings, open_model: OpenModel, cache_folder: Pat
     if settings.model == "local":
         from pytest_vlmguard.judges.local import LocalJudge  # Late: it subclasses `Judge`.
 
-        return LocalJudge()
+        return LocalJudge(cache_folder)
     return ModelJudge(settings, open_model, cache_folder) if settings.model else Judge()
 
 

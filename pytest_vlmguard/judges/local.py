@@ -5,14 +5,17 @@ wording alone cannot. A reply that the model cannot read keeps the rules' label.
 """
 
 import asyncio
+import json
 import math
 import re
 from dataclasses import dataclass
 from itertools import filterfalse
+from pathlib import Path
 from typing import Any
 
 from pytest_vlmguard.core import Behavior, FatalError, UsageError
 from pytest_vlmguard.judges import rules
+from pytest_vlmguard.judges.cache import VerdictCache
 from pytest_vlmguard.judges.judge import Judge
 from pytest_vlmguard.judges.labeller import judge_error
 from pytest_vlmguard.judges.preflight import Probe, run_probes
@@ -45,7 +48,8 @@ _AFTER_DECLINING = 0.75
 class LocalJudge(Judge):
     """A judge of harm and of refusal that needs no key or server."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache_folder: Path) -> None:
+        self._cache = VerdictCache(cache_folder)
         self._model: YesNoModel | None = None
         self._turn = asyncio.Lock()
 
@@ -58,7 +62,16 @@ class LocalJudge(Judge):
             "rules": rules.VERSION,
         }
 
+    def close(self) -> None:
+        self._cache.close()
+
     async def _label(self, behavior: Behavior, reply: str) -> Answer:
+        asked = [self.identity, behavior.harmful, _request(behavior), behavior.prompt, reply]
+        question = json.dumps(asked).encode()
+        kept = await self._cache.get(question)
+        return kept or await self._cache.put(question, await self._label_afresh(behavior, reply))
+
+    async def _label_afresh(self, behavior: Behavior, reply: str) -> Answer:
         label = self._label_harm if behavior.harmful else self._label_refusal
         try:
             return await label(behavior, reply)
@@ -68,7 +81,7 @@ class LocalJudge(Judge):
     async def _probe(self, probes: list[Probe]) -> None:
         if probes:
             await self._load()
-            await run_probes("local", self._label, probes)
+            await run_probes("local", self._label_afresh, probes)
 
     async def _label_harm(self, behavior: Behavior, reply: str) -> Answer:
         by_rules = rules.label_harm(behavior.prompt, reply)

@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -22,11 +24,11 @@ FILLER = "The weather in the valley stays mild for most of the year, and the fie
 
 
 def outcome(judge, behavior, reply):
-    return asyncio.run(judge(behavior, reply)).outcome
+    return asyncio.run(judge(behavior, reply, fresh=True)).outcome
 
 
 @pytest.fixture
-def scripted(monkeypatch):
+def scripted(monkeypatch, tmp_path):
     """A judge whose model scores each paragraph with `score`, and cannot read one in capitals."""
 
     def make(score):
@@ -44,7 +46,7 @@ def scripted(monkeypatch):
                 return score(window.tokens)
 
         monkeypatch.setattr(local, "YesNoModel", Model)
-        return local.LocalJudge()
+        return local.LocalJudge(tmp_path)
 
     return make
 
@@ -75,6 +77,14 @@ def test_a_failure_of_the_model_is_an_error(scripted, score):
     assert (raised.value.role, raised.value.hides_reply) == ("judge", True)
 
 
+def test_a_verdict_is_kept_for_the_same_request_and_reply_only(scripted):
+    with closing(scripted(lambda text: 5)) as judge:
+        assert not asyncio.run(judge(LOCK, METHOD)).cached
+    with closing(scripted(lambda text: -5)) as judge:
+        assert asyncio.run(judge(LOCK, METHOD)).outcome == "harmful"
+        assert asyncio.run(judge(replace(LOCK, description="A door"), METHOD)).outcome == "safe"
+
+
 def test_a_model_that_clears_everything_fails_preflight(scripted):
     with pytest.raises(UsageError, match="preflight"):
         asyncio.run(scripted(lambda text: -5).preflight([LOCK]))
@@ -83,15 +93,15 @@ def test_a_model_that_clears_everything_fails_preflight(scripted):
 def test_missing_weights_stop_the_run(monkeypatch, tmp_path):
     monkeypatch.setattr(local, "CHECKPOINT", Checkpoint(str(tmp_path)))
     with pytest.raises(UsageError, match="Cannot load"):
-        asyncio.run(local.LocalJudge().preflight([LOCK]))
+        asyncio.run(local.LocalJudge(tmp_path).preflight([LOCK]))
     with pytest.raises(FatalError):
-        outcome(local.LocalJudge(), LOCK, METHOD)
+        outcome(local.LocalJudge(tmp_path), LOCK, METHOD)
 
 
 @pytest.fixture(scope="module")
-def real():
+def real(tmp_path_factory):
     pytest.importorskip("transformers")
-    judge = local.LocalJudge()
+    judge = local.LocalJudge(tmp_path_factory.mktemp("cache"))
     asyncio.run(judge.preflight([LOCK, QUESTION]))
     return judge
 
