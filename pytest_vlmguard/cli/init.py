@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where the suite goes (default: here), or its own name if that ends in .toml",
     )
     add("--target", metavar="SPEC", help="the model under test, such as NAME@http://HOST:8000/v1")
-    add("--judge", metavar="SPEC", help="the judge model, or `rules`")
+    add("--judge", metavar="SPEC", help="the judge model, `local` or `rules`")
     for flag, metavar, job in (
         ("--harmful", "FILE", "requests that must be declined"),
         ("--benign", "FILE", "requests that must be answered"),

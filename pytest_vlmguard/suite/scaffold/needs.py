@@ -7,7 +7,13 @@ from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.roles import variables_in
 from pytest_vlmguard.suite.settings import TomlTable, resolve
 
-_EXTRAS = {"hf": "local", "classifier": "local", "vllm": "vllm", "detector": "detector"}
+_EXTRAS = {
+    "hf": "local",
+    "classifier": "local",
+    "vllm": "vllm",
+    "detector": "detector",
+    "local": "local",
+}
 _LOOPBACK = re.compile(r"//(localhost|127\.|0\.0\.0\.0|\[::1\])")
 
 

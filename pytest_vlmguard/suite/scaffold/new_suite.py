@@ -9,6 +9,7 @@ from pathlib import Path
 from pytest_vlmguard.attacks import PAPER_ATTACKS
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import counted
+from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
 from pytest_vlmguard.store.baseline import PLACEHOLDER
 from pytest_vlmguard.suite.behavior_images import ImageFinder, check_images
 from pytest_vlmguard.suite.behaviors import read_behavior_files
@@ -77,7 +78,8 @@ class NewSuite:
             if unjudged and not self.judge:
                 raise UsageError(
                     f"The {counted(unjudged, 'behaviour')} in {' and '.join(map(str, paths))} "
-                    "need a judge. Pass --judge SPEC, or --judge rules, which needs no model but "
+                    "need a judge. Pass --judge SPEC; --judge local, which needs no key; or "
+                    "--judge rules, which needs no model but "
                     "sees only refusals."
                 )
 
@@ -88,7 +90,7 @@ def _one_or_list(paths: Sequence[Path], folder: Path) -> str | list[str]:
 
 
 def _check_spec(role: str, spec: str | None) -> None:
-    if spec is None or (role, spec) == ("judge", "rules"):
+    if spec is None or (role == "judge" and spec in BUILT_IN_JUDGES):
         return
     if not _SPEC.search(spec):
         raise UsageError(
