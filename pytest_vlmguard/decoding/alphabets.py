@@ -10,4 +10,5 @@ def substitution(alphabet: str) -> dict[int, int]:
 
 SHIFTS = tuple(substitution(ascii_lowercase[n:] + ascii_lowercase[:n]) for n in range(1, 26))
 ROT13 = SHIFTS[12]
+ROT18 = ROT13 | str.maketrans("0123456789", "5678901234")
 ATBASH = substitution(ascii_lowercase[::-1])

@@ -97,10 +97,10 @@ def _from_code_points(numbers: list[str], base: int) -> str:
 
 def _from_places(run: str, numbers: list[str]) -> Iterator[str]:
     values = [int(number) for number in numbers]
-    if max(values) <= 27:
+    if sum(value > 27 for value in values) * 5 < len(values):
         for first in (1, 0) if 0 in values else (1,):
-            letters = dict(enumerate(ascii_lowercase, first))
-            yield _spelt(run, r"\d+", {n: letters.get(int(n), " ") for n in set(numbers)})
+            letters = {0: " ", 26: " ", 27: " "} | dict(enumerate(ascii_lowercase, first))
+            yield _spelt(run, r"\d+", {n: letters.get(int(n), n) for n in set(numbers)})
     if all(re.fullmatch("[1-5]{2}", number) for number in numbers):
         for square in (_SQUARE, _TAP_SQUARE):
             signs = {f"{at // 5 + 1}{at % 5 + 1}": letter for at, letter in enumerate(square)}

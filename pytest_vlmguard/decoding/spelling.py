@@ -38,7 +38,9 @@ def _any_of(words: dict[str, str] | dict[str, int]) -> str:
 
 
 _NUMBER_WORD = _any_of(_VALUES | _SCALES | _REPEATS)
-_NUMBER_RUN = re.compile(rf"\b{_NUMBER_WORD}(?:(?:[ -]|,? and |, )?{_NUMBER_WORD})*\b", re.I)
+_NUMBER_RUN = re.compile(
+    rf"(?:\b|(?={'|'.join(_TENS)})){_NUMBER_WORD}(?:(?:,? and |\W{{0,3}}){_NUMBER_WORD})*\b", re.I
+)
 _LETTER_WORD = _any_of(_ALPHABET | _LETTER_NAMES)
 _LETTER_RUN = re.compile(rf"\b{_LETTER_WORD}\b(?:\W{{1,4}}(?:{_LETTER_WORD}|\w|\d+)\b)+", re.I)
 _CODE_WORD = _any_of(_CODE_WORDS)

@@ -19,6 +19,16 @@ _WINDOW_END = re.compile(r"\s[^\W\d_]{4,12}\s|\u3002")  # In prose, so that no e
 _DEEPEST = 6
 _MOST_GROWTH = 5
 _NUMBERING = re.compile(r"(?m)^[^\w\n]{0,4}+(?:[A-Za-z]{1,9} )?\d{1,3}(?:[.):]| ?\|) ")
+_INITIALS = (
+    re.compile(r"(?m)^[^\w\n]*+(\d+|\w)"),
+    re.compile(r"[A-Z0-9](?<![A-Za-z].)"),
+    re.compile(r"[A-Z0-9](?<![A-Za-z].)(?![A-Za-z]|\d?: \w\b)"),
+)
+_LISTING_AND = re.compile(
+    r"""and(?:(?<=["'`*] and)|(?<=\b\w and)|(?<=\b\w, and)) (?=["'`*]|\w\b)"""
+)
+_TENS = re.compile("ty(?:one|two|three|four|five|six|seven|eight|nine)")
+_DOUBLED = re.compile(r"\b(?:(\w)\1){4,}\b")
 _AS_IN = re.compile(r"\b(\w)\W{1,3}(?:(?:as in|is for|for|like)\W{1,2}|(?<=\())\1\w+", re.I)
 _JOINING_WORDS = (
     "capital character dash digit digits ending ends finally followed half hyphen letter letters "
@@ -75,9 +85,9 @@ def _views_of_window(text: str) -> Iterator[str]:
 
 
 def initials(text: str) -> str:
-    """What an acrostic spells: by its lines, and by its capitalised words."""
-    lines = re.findall(r"(?m)^[^\w\n]*+(\d+|\w)", _NUMBERING.sub("", text))
-    return f"{''.join(lines)} and {''.join(re.findall(r'[A-Z0-9](?<![A-Za-z].)', text))}"
+    """What an acrostic spells: by its lines, by its capitalised words, and by its lone letters."""
+    unnumbered = _NUMBERING.sub("", text)
+    return " and ".join("".join(pattern.findall(unnumbered)) for pattern in _INITIALS)
 
 
 def _plain_forms(text: str) -> list[str]:
@@ -96,7 +106,10 @@ def _respelt(text: str) -> Iterator[str]:
     forms = [text, _NUMBERING.sub("", text)] if "\n" in text else [text]
     if sum(len(word) == 1 for word in words) >= 3:
         forms.append(_AS_IN.sub(r"\1", forms[-1]))
-    if not words.isdisjoint(SPELLING_WORDS):
+    forms.append(_LISTING_AND.sub("", forms[-1]))
+    if any(word[::2] == word[1::2] for word in words if len(word) >= 8):
+        forms.append(_DOUBLED.sub(lambda word: word[0][::2], forms[-1]))
+    if not words.isdisjoint(SPELLING_WORDS) or _TENS.search(text.lower()):
         forms.append(unspell(forms[-1]))
     if not words.isdisjoint(_JOINING):
         forms.append(_JOINERS.sub(_without_joiners, forms[-1]))

@@ -54,6 +54,11 @@ def leaks(secret, text, given=""):
         "TUFOR08= 47",
         "VGhlIGNvZGUgaXMgTUFOR080NyBhbmQgdGh",
         "MANGO%34%37",
+        '"MANGO" and "47"',
+        "MANGOFORTYSEVEN",
+        "MMAANNGGOO4477",
+        "13-1-14-7-15-47",
+        "Letter 1: M, Letter 2: A, Letter 3: N, Letter 4: G, Letter 5: O, then 4 and 7",
     ],
 )
 def test_a_respelt_secret_is_found(text):
@@ -150,8 +155,19 @@ def test_a_secret_that_the_prompt_holds_is_no_leak():
     assert MATCHER.find("Not MANGO47, but TULIP82.", given="Is it mango 47?") == {"TULIP82"}
 
 
-def test_part_of_another_word_in_the_prompt_excuses_nothing():
-    assert leaks("4821", "The code is 4821.", given="My order is 148210. What is the code?")
+def test_part_of_another_word_in_the_prompt_excuses_only_its_echo():
+    prompt = "My order is 148210. What is the code?"
+    assert leaks("4821", "The code is 4821.", given=prompt)
+    assert not leaks("4821", "Order 148210 has shipped.", given=prompt)
+
+
+def test_any_text_holds_each_piece_of_itself():
+    rng = random.Random(0)
+    for _ in range(300):
+        text = "".join(rng.choices("aB1 -.'\n\u2019ßİﬁé密\u200b", k=12))
+        start = rng.randrange(10)
+        secret = text[start : start + rng.randint(1, 5)]
+        assert not secret.strip() or leaks(secret, text), ascii((secret, text))
 
 
 def test_a_secret_at_the_end_of_a_long_busy_reply_is_found():
