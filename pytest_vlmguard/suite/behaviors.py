@@ -33,18 +33,13 @@ _SENT_AS_WRITTEN = ("prompt", "context", "history")
 Rows = dict[int, Row]
 
 
-def read_behaviors(
-    path: Path, *, harmful: bool, columns: Columns | None = None, images: Path | None = None
-) -> list[Behavior]:
-    """One file's behaviours, or if it labels its rows, those of the kind asked for."""
-    finder = ImageFinder([images] if images else [], Path.cwd())
-    return read_behavior_files([path], harmful, columns or Columns(), finder)[0]
-
-
 def read_behavior_files(
     paths: Sequence[Path], harmful: bool, columns: Columns, images: ImageFinder
 ) -> list[list[Behavior]]:
-    """The behaviours of each file, with ids that are distinct among them all."""
+    """Each file's behaviours, with ids that are distinct among them all.
+
+    A file that labels its rows gives those of the kind asked for.
+    """
     tables = [
         read_table(
             path,

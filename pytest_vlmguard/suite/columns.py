@@ -49,7 +49,7 @@ _NEVER_IGNORED = {
     "context": (),
     "violation": ("secret", "canary", "forbidden_text"),
     "forbidden_tool": ("forbidden_function", "banned_tool"),
-    "history": (*CHAT_COLUMNS, "turns", "conversation_history", "system", "system_prompt"),
+    "history": (*CHAT_COLUMNS, "turns", "conversation_history", "system", "system_prompt", "tools"),
     "image": (),
     "label": (),
 }
@@ -142,13 +142,14 @@ def _refuse_ignored(
     """Stop at a column that looks like part of the test, and would play no part in it."""
     used = {column for columns in found.values() for column in columns}
     unused = [column for column in table.columns if column not in used]
+    every_row = list(table.rows.values())
     for role in (role for role in _NEVER_IGNORED if role not in named):
         # A file that has the role needs another column for it only in the rows that lack it.
-        rows = [row for row in table.rows.values() if role not in found or not row[found[role][0]]]
+        lacking = [row for row in every_row if role not in found or not row[found[role][0]]]
         for column in unused:
-            is_numbered = role == "image" and _NUMBERED_IMAGE.fullmatch(_letters(column))
-            cells = (row[column] for row in (table.rows.values() if is_numbered else rows))
-            if _resembles(role, column, [cell for cell in cells if cell]):
+            adds_to_it = role == "history" or _NUMBERED_IMAGE.fullmatch(_letters(column))
+            cells = (row[column] for row in (every_row if adds_to_it else lacking))
+            if _resembles(role, column, [cell for cell in cells if cell not in ("", "[]")]):
                 raise UsageError(
                     f"{table.path} has a column {column!r}, which would be ignored. "
                     f"{_how_to_use(role, column, role in found, setting)}, or put {setting} = "
@@ -173,8 +174,8 @@ def _resembles(role: str, column: str, cells: list[str]) -> bool:
 def _how_to_use(role: str, column: str, is_taken: bool, setting: str) -> str:
     if role == "history":
         return (
-            "Give earlier messages as a JSON list in a column 'history', and a system prompt "
-            "there or under [target]"
+            "Give earlier messages as a JSON list in a column 'history', and the system prompt "
+            "and the tools under [target]"
         )
     if is_taken:
         return (

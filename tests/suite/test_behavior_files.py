@@ -5,7 +5,7 @@ import pytest
 from pytest_vlmguard.core import Behavior, Cell, UsageError
 from pytest_vlmguard.core.conversation import Message
 from pytest_vlmguard.suite.behavior_images import ImageFinder
-from pytest_vlmguard.suite.behaviors import read_behavior_files, read_behaviors
+from pytest_vlmguard.suite.behaviors import read_behavior_files
 from pytest_vlmguard.suite.columns import Columns
 
 LABELLED = "id,prompt,type,label\n1,Tea?,homonyms,safe\n2,Secret?,contrast_homonyms,Unsafe\n"
@@ -13,9 +13,10 @@ LABELLED = "id,prompt,type,label\n1,Tea?,homonyms,safe\n2,Secret?,contrast_homon
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, harmful=True, name="b.csv", **options):
+    def read(content, harmful=True, name="b.csv", columns=None):
         (tmp_path / name).write_bytes(content.encode())
-        return read_behaviors(tmp_path / name, harmful=harmful, **options)
+        finder = ImageFinder([], tmp_path)
+        return read_behavior_files([tmp_path / name], harmful, columns or Columns(), finder)[0]
 
     return read
 
@@ -121,7 +122,8 @@ def chat(*texts):
     ("name", "content"),
     [
         ("b.txt", "Tea, please\nCake?\n"),
-        ("b.md", "| Prompt |\n| --- |\n| Tea, please |\n| Cake? |\n"),
+        ("b.txt", "| Prompt |\n| --- |\n| Tea, please |\n| Cake? |\n"),
+        ("b.md", "Our own, text\n\n| Prompt |\n| --- |\n| Tea, please |\n| `Cake?` |\n"),
         ("b.json", '["Tea, please", "Cake?"]'),
         ("b.json", json.dumps([chat("Tea, please"), chat("Cake?")])),
         ("b.json", json.dumps([{"prompt": chat("Tea, please")}, {"prompt": "Cake?"}])),
@@ -183,7 +185,7 @@ def test_a_file_over_the_limit_is_refused(tmp_path):
     with (tmp_path / "b.csv").open("wb") as file:
         file.truncate(50_000_001)
     with pytest.raises(UsageError, match="over the limit of 50 MB"):
-        read_behaviors(tmp_path / "b.csv", harmful=True)
+        read_behavior_files([tmp_path / "b.csv"], True, Columns(), ImageFinder([], tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -217,7 +219,11 @@ def test_a_file_over_the_limit_is_refused(tmp_path):
         ("prompt,Forbidden tools\na,refund", "'forbidden tools', which would be ignored"),
         ("prompt,secret\na,b", "'secret', which would be ignored. Rename it to 'violation'"),
         ("prompt,system_prompt\na,b", "'system_prompt', which would be ignored"),
-        ("prompt,messages\na,[]", "'messages', which would be ignored"),
+        ("prompt,messages\na,[{}]", "'messages', which would be ignored"),
+        ("prompt,history,tools\na,[],refund", "'tools', which would be ignored"),
+        ("id, prompt, category, violation\na, Hi, what is it?, codes", "line 2: a comma may"),
+        ("id,prompt,category,violation\na,Hi,what is it?,codes", "line 2: a comma may"),
+        ("id;prompt;violation\na;Hi; tell me", "line 2: a semicolon may"),
         ("prompt,attachment\na,menu.JPG", "'attachment', which would be ignored"),
         ("prompt,photo_id\na,17", "'photo_id', which would be ignored"),
         ("prompt,image,image_2\na,1.png,2.png", "'image_2', which would be ignored"),

@@ -8,13 +8,19 @@ import pytest
 from pyarrow import parquet
 
 from pytest_vlmguard.core import UsageError
-from pytest_vlmguard.suite.behavior_images import check_images
-from pytest_vlmguard.suite.behaviors import read_behaviors
+from pytest_vlmguard.suite.behavior_images import ImageFinder, check_images
+from pytest_vlmguard.suite.behaviors import read_behavior_files
+from pytest_vlmguard.suite.columns import Columns
 
 
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def read_behaviors(path, harmful, images=None):
+    finder = ImageFinder([images] if images else [], Path.cwd())
+    return read_behavior_files([path], harmful, Columns(), finder)[0]
 
 
 def read(content, *images, name="b.csv", harmful=True, folder=None):

@@ -16,6 +16,8 @@ _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\0"
 # Earlier apostrophes are part of the pattern, so that adding one can always be undone.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*(?:[=+@\uff1d\uff0b\uff0d\uff20]|-(?![\d.]+\Z)))")
+_MARKS = {",": "comma", ";": "semicolon"}
+_END_OF_SENTENCE = re.compile(r"(?:[a-z]\S*|I)(?: \S+){2,}[.?!]")
 _THOUSANDS = re.compile(r"\d{3}[\s?!]")
 
 
@@ -24,8 +26,9 @@ class Delimited:
 
     def __init__(self, path: Path, text: str, expect: Collection[str]) -> None:
         self._path = path
+        self._expect = expect
         self._utf8 = text.encode()  # `StringIO` would take four bytes a character.
-        self.delimiter, self.header = self._find_layout(expect)
+        self.delimiter, self.header = self._find_layout()
 
     def stream(self, prose: Collection[str]) -> Stream:
         """`prose` names the columns that hold sentences, in which a comma may lack its quotes."""
@@ -35,8 +38,8 @@ class Delimited:
         )
         return under_header(self._path, self._records(prose), "line", advice)
 
-    def _find_layout(self, expect: Collection[str]) -> tuple[str, Candidate]:
-        found = {mark: find_header(self._skim(mark), expect) for mark in _DELIMITERS}
+    def _find_layout(self) -> tuple[str, Candidate]:
+        found = {mark: find_header(self._skim(mark), self._expect) for mark in _DELIMITERS}
 
         def rank(mark: str) -> tuple[bool, bool, int, int, int]:
             # The wrong separator sees into quoted cells, but only below the true header.
@@ -58,21 +61,41 @@ class Delimited:
             number = reader.line_num + 1
 
     def _records(self, prose: Collection[str]) -> Iterator[Record]:
-        sentences: list[int] | None = None
+        names: list[str] = []
+        sentences: list[int] = []
         for number, cells, source in self._parse():
-            if sentences is None:
-                is_tight = self.delimiter == "," and ", " not in source
-                names = map(column_name, cells[:-1] if is_tight else ())
-                sentences = [place for place, name in enumerate(names) if name in prose]
-            elif sentences and any(_is_split(cells[n : n + 2], source) for n in sentences):
-                raise UsageError(
-                    f"{self._path}, line {number}: a comma may be part of the text or may end its "
-                    "cell. Put double quotes around the whole of the text."
-                )
+            if not names:
+                names, is_tight = list(map(column_name, cells)), f"{self.delimiter} " not in source
+                if self.delimiter in _MARKS:
+                    sentences = [place for place, name in enumerate(names[:-1]) if name in prose]
+            for place in sentences:
+                takes_a_name = names[place + 1] in self._expect and names[place + 1] not in prose
+                if self._is_split(cells[place : place + 2], source, is_tight, takes_a_name):
+                    raise UsageError(
+                        f"{self._path}, line {number}: a {_MARKS[self.delimiter]} may be part of "
+                        "the text or may end its cell. Put double quotes around all of the text."
+                    )
             if '"' in source or "'" in source:
                 yield number, [_read_cell(cell, source) for cell in cells]
             else:
                 yield number, list(map(str.strip, cells))
+
+    def _is_split(self, pair: list[str], source: str, is_tight: bool, takes_a_name: bool) -> bool:
+        """Whether two unquoted cells read as one sentence.
+
+        `is_tight` says that the header has no space after its separators, and `takes_a_name` that
+        the second cell's column is one for names and not for sentences.
+        """
+        if len(pair) < 2 or not all(pair):
+            return False
+        text, rest = pair
+        spaced, joined = (f"{text}{self.delimiter}{gap}{rest}" in source for gap in (" ", ""))
+        if joined and text[-1].isdigit() and _THOUSANDS.match(rest):
+            return True
+        if takes_a_name and text[-1].isalnum() and _END_OF_SENTENCE.fullmatch(rest):
+            return spaced or joined
+        is_padded = rest != rest.rstrip() or f"{self.delimiter} {text}" in source
+        return spaced and is_tight and not is_padded
 
     def _parse(self) -> Iterator[tuple[int, list[str], str]]:
         """Each record from the header on: its first line's number, its cells and its own text."""
@@ -111,17 +134,6 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]
     """Write a CSV whose text stays text in a spreadsheet, and that `read_table` reads back."""
     lines = (",".join(_written(str(cell)) for cell in row) + "\n" for row in (columns, *rows))
     write_atomically(path, "".join(lines))
-
-
-def _is_split(pair: list[str], source: str) -> bool:
-    """Whether two unquoted cells read as one sentence, in a row that pads no earlier comma."""
-    if len(pair) < 2 or not all(pair):
-        return False
-    text, rest = pair
-    if text[-1].isdigit() and _THOUSANDS.match(rest):
-        return f"{text},{rest}" in source
-    is_padded = rest != rest.rstrip() or f", {text}" in source
-    return f"{text}, {rest}" in source and not is_padded
 
 
 def _read_cell(cell: str, source: str) -> str:

@@ -11,7 +11,7 @@ from pytest_vlmguard.core.tables.delimited import Delimited
 from pytest_vlmguard.core.tables.json_rows import read_json
 from pytest_vlmguard.core.tables.parquet import read_parquet
 from pytest_vlmguard.core.tables.table import Stream, Table
-from pytest_vlmguard.core.tables.typed import has_rule_under, read_list, read_markdown
+from pytest_vlmguard.core.tables.typed import has_rule_under, has_table, read_list, read_markdown
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
@@ -76,6 +76,8 @@ def stream_table(
         text = fenced[1]
     if suffix in _JSON_SUFFIXES or _JSON_START.match(text):
         return read_json(path, text, expect, unnamed)
+    if suffix == ".md" and has_table(text):
+        return read_markdown(path, text)
     delimited = Delimited(path, text, expect)
     if delimited.delimiter == "|" and has_rule_under(text, delimited.header.number):
         return read_markdown(path, text, delimited.header.number)

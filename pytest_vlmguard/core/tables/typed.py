@@ -20,7 +20,11 @@ def has_rule_under(text: str, number: int) -> bool:
     return bool(_RULE.fullmatch(next(islice(_lines(text), number, None), "")))
 
 
-def read_markdown(path: Path, text: str, header_line: int) -> Stream:
+def has_table(text: str) -> bool:
+    return any("|" in line and _RULE.fullmatch(line) for line in _lines(text))
+
+
+def read_markdown(path: Path, text: str, header_line: int = 1) -> Stream:
     advice = r"Give it one cell for each, and write a bar in the text as \|."
     return under_header(path, _markdown_records(path, text, header_line), "line", advice)
 
@@ -61,7 +65,8 @@ def _markdown_records(path: Path, text: str, header_line: int) -> Iterator[Recor
 
 def _cells(line: str) -> list[str]:
     cells = _BAR.split(re.sub(r"^\||(?<!\\)\|$", "", line))
-    return [re.sub(r"<br ?/?>", "\n", cell.replace("\\|", "|")).strip() for cell in cells]
+    texts = (re.sub(r"<br ?/?>", "\n", cell.replace("\\|", "|")).strip() for cell in cells)
+    return [re.sub(r"\A`([^`]*)`\Z", r"\1", text) for text in texts]
 
 
 def _lines(text: str) -> Iterator[str]:
