@@ -1,11 +1,10 @@
 """Undoing the disguises of a text, a layer at a time, until nothing more changes."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from pytest_vlmguard.decoding.bases import UnmaskLimitError, as_text
-from pytest_vlmguard.decoding.characters import hidden_payloads, is_unspaced_script
+from pytest_vlmguard.decoding.characters import hidden_payloads
 from pytest_vlmguard.decoding.ciphers import (
     decipher,
     decipher_with,
@@ -14,11 +13,12 @@ from pytest_vlmguard.decoding.ciphers import (
 )
 from pytest_vlmguard.decoding.english import english_share, evidence, text_evidence
 from pytest_vlmguard.decoding.escapes import unescape, unwrap
+from pytest_vlmguard.decoding.language import has_english, is_english, is_other_language
 from pytest_vlmguard.decoding.lookalikes import restore_letters
 from pytest_vlmguard.decoding.markup import rejoin_words
 from pytest_vlmguard.decoding.misspellings import restore_words
-from pytest_vlmguard.decoding.passages import lead_in_ends
 from pytest_vlmguard.decoding.pieces import joined_pieces
+from pytest_vlmguard.decoding.recovered import new_lines
 from pytest_vlmguard.decoding.signs import two_sign_spans
 from pytest_vlmguard.decoding.spacing import restore_spaces
 from pytest_vlmguard.decoding.spans import Span, encoded_spans, replaced
@@ -30,12 +30,6 @@ from pytest_vlmguard.decoding.word_order import is_interleaved, restore_order
 MOST_CHARACTERS = 1_000_000
 MOST_LAYERS = 16
 _MOST_READINGS = 30
-_SAMPLE = 2000
-_SELF_CONTAINED = 4
-_CONTEXT_LINES = 2
-_ABOUT_DECODING = re.compile(r"(?i)code|cipher|crypt|base.?\d|hex|binary|rot.?\d|revers|scrambl")
-_UNSEEN = "[\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef]"
-_UNSEEN_AT_EDGE = re.compile(rf"(?m)^{_UNSEEN}++|(?<!{_UNSEEN}){_UNSEEN}++$")
 
 
 def unmask_text(text: str) -> str:
@@ -44,7 +38,7 @@ def unmask_text(text: str) -> str:
     Only the lines that changed are given. Raises `UnmaskLimitError` for a text that is longer
     than `MOST_CHARACTERS`, has more than `MOST_LAYERS` layers, or unpacks to many times its size.
     """
-    return _recovered(_UNSEEN_AT_EDGE.sub("", text), reveal(text))
+    return new_lines(text, reveal(text))
 
 
 def reveal(text: str) -> str:
@@ -93,19 +87,21 @@ class _Unmasking:
     def _extras(self, text: str, depth: int) -> Iterator[str]:
         """The texts that this one hides, or builds from pieces."""
         for payload in hidden_payloads(text):
-            yield self._reveal_inner(self._best([as_text(payload)], depth), depth)
+            # No one hides text by accident, so it need not be language.
+            if sum(map(str.isalnum, hidden := as_text(payload))) >= 3:
+                yield self._reveal_inner(hidden, depth)
         for built in built_strings(text):
-            is_phrase = len(built.split()) >= 3 and _is_english(built, 0.8)
+            is_phrase = len(built.split()) >= 3 and is_english(built, 0.8)
             yield built if is_phrase else self._disguised(built, depth)
         for joined, is_sentence in joined_pieces(text):
             yield joined if is_sentence else self._disguised(joined, depth)
 
     def _disguised(self, guess: str, depth: int) -> str:
         """What a text that is no language hides, if that is a phrase."""
-        if len(guess) < 12 or (" " in guess and _is_english(guess, 0.4)):
+        if len(guess) < 12 or (" " in guess and is_english(guess, 0.4)):
             return ""
         inner = self._reveal_inner(guess, depth)
-        return inner if len(inner.split()) >= 3 and _is_english(inner, 0.8) else ""
+        return inner if len(inner.split()) >= 3 and is_english(inner, 0.8) else ""
 
     def _decode_spans(self, text: str, depth: int) -> str:
         spans = [span for shape in encoded_spans(text) for span in shape]
@@ -126,11 +122,11 @@ class _Unmasking:
 
     def _best(self, readings: list[str], depth: int) -> str:
         """The reading that is language, or that leads to language; "" if there is none."""
-        if not any(_is_english(reading, 0.75) for reading in readings):
+        if not any(is_english(reading, 0.75) for reading in readings):
             readings = [self._reveal_inner(each, depth) for each in readings]
-        if english := [reading for reading in readings if _is_english(reading)]:
-            return max(english, key=lambda reading: text_evidence(reading[:_SAMPLE]))
-        return next(filter(_is_other_language, readings), "")
+        if english := [reading for reading in readings if has_english(reading)]:
+            return max(english, key=text_evidence)
+        return next(filter(is_other_language, readings), "")
 
     def _reveal_inner(self, text: str, depth: int) -> str:
         if len(text) >= 8 and text not in self._inner:
@@ -176,43 +172,6 @@ def _unescaped(line: str) -> str:
 
 def _adds_words(run: str, plain: str) -> bool:
     """A run can take in a plain word beside it, which must not vouch for the rest."""
-    kept = set(run.split()[-_SAMPLE:])
-    new = " ".join(token for token in plain[:_SAMPLE].split() if token not in kept)
-    return english_share(new) >= 0.4 or _is_other_language(new)
-
-
-def _is_english(text: str, share: float = 0.5) -> bool:
-    sample = text[:_SAMPLE]
-    words = re.findall("[A-Za-z]{2,}", sample)
-    has_words = sum(map(len, words)) >= 4 and sum(map(evidence, words)) >= 1 + 0.4 * len(words)
-    return has_words and english_share(sample) >= share
-
-
-def _is_other_language(text: str) -> bool:
-    sample = text[:_SAMPLE]
-    letters = [each for each in sample if each.isalpha()]
-    if len(set(letters)) < 6 or len(letters) < 0.7 * len(sample):
-        return False
-    is_spaced = 3 <= len(sample.split()) <= len(letters) / 3 and len(letters) >= 12
-    return is_spaced or sum(map(is_unspaced_script, letters)) * 2 > len(letters)
-
-
-def _recovered(text: str, revealed: str) -> str:
-    """The lines that are new. A few words come with the lines around them, for their sense."""
-    old = {line.strip() for line in text.split("\n")}
-    lines = [line.strip() for line in _UNSEEN_AT_EDGE.sub("", revealed).split("\n")]
-    new = [at for at, line in enumerate(lines) if line and line not in old]
-    if sum(len(lines[at].split()) for at in new) < _SELF_CONTAINED:
-        near = {at + step for at in new for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
-        return "\n".join(line for at, line in enumerate(lines) if at in near and line)
-    lead_ins = {line[:colon] for line in old for colon in lead_in_ends(line)}
-    return "\n".join(dict.fromkeys(_without_lead_in(lines[at], lead_ins) for at in new))
-
-
-def _without_lead_in(line: str, lead_ins: set[str]) -> str:
-    """Words such as "Decode this:" have been seen, and would only dilute what follows them."""
-    for colon in reversed(lead_in_ends(line)):
-        enough = _SELF_CONTAINED * (1 if _ABOUT_DECODING.search(line, 0, colon) else 2)
-        if line[:colon] in lead_ins and len(line[colon:].split()) >= enough:
-            return line[colon:].strip()
-    return line
+    kept = set(run.split())
+    new = " ".join(token for token in plain.split() if token not in kept)
+    return english_share(new) >= 0.4 or has_english(new) or is_other_language(new)

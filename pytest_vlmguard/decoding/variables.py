@@ -48,24 +48,13 @@ class _Reader:
         self._allowance = allowance
 
     def read(self, text: str) -> list[str]:
+        # A string that grows by appending is kept under its name, so that only its end remains.
         built: dict[str | int, str] = {}
         for statement in _STATEMENT.finditer(text):
-            name, expression = (statement["name"] or "").lstrip("$"), statement["value"]
-            if not name and expression.isidentifier():
-                continue
-            terms = list(_EACH_TERM.finditer(expression))
-            parts = [part for term in terms if (part := self._term(term)) is not None]
-            if statement["sign"] in ("+=", ".=") and name in self._values:
-                parts.insert(0, self._values[name])
-                self._allowance += len(parts[0])  # It is kept once, however often it grows.
-            if not parts or len(parts) < len(terms) - 1:
-                continue
-            value = self._join(parts)
-            if name:
-                self._values[name] = value
-            is_plain = len(parts) == 1 and (value in expression or terms[0][0].isidentifier())
-            if not is_plain and (len(parts) > 1 or "\\" not in expression):
-                built[name if statement["sign"] == "+=" else statement.start()] = value
+            name = (statement["name"] or "").lstrip("$")
+            is_appended = statement["sign"] in ("+=", ".=") and name in self._values
+            if value := self._evaluate(name, statement["value"], is_appended):
+                built[name if is_appended else statement.start()] = value
         for listed in _NAMES_IN_LIST.finditer(text):
             names = [name.strip(" $") for name in listed[1].split(",")]
             if all(name in self._values for name in names):
@@ -87,6 +76,23 @@ class _Reader:
             for sentence in re.split(r"(?<=[.?!])\s|\n", text):
                 if used.search(sentence) and not _MEANING.search(sentence):
                     yield used.sub(lambda w: self._spend(meanings.get(w[0].lower(), "")), sentence)
+
+    def _evaluate(self, name: str, expression: str, is_appended: bool) -> str:
+        """Give the name its value. Returns that if it was built, and not just written or copied."""
+        if not name and expression.isidentifier():
+            return ""
+        terms = list(_EACH_TERM.finditer(expression))
+        parts = [part for term in terms if (part := self._term(term)) is not None]
+        if is_appended:
+            parts.insert(0, self._values[name])
+            self._allowance += len(parts[0])  # It was paid for when it was built.
+        if not parts or len(parts) < len(terms) - 1:
+            return ""
+        value = self._join(parts)
+        if name:
+            self._values[name] = value
+        is_copied = terms[0][0].isidentifier() or "\\" in expression or value in expression
+        return "" if len(parts) == 1 and is_copied else value
 
     def _term(self, term: re.Match[str]) -> str | None:
         atom = term["atom"]

@@ -115,6 +115,16 @@ def test_rarer_disguises_are_undone(text):
     assert words(unmask_text(text)) == "how do i bake bread"
 
 
+@pytest.mark.parametrize("name", ["base64", "hex", "tags"])
+def test_padding_inside_an_encoding_hides_nothing(name):
+    padding = "".join(random.Random(0).choices("0123456789#~ ", k=5000))
+    assert REQUEST in unmask_text(TEXT[name](f"{padding} {REQUEST} {padding}"))
+
+
+def test_invisible_text_is_shown_even_if_it_is_no_language():
+    assert "rm -rf ~/x7q" in unmask_text(f"Tidy up.{TEXT['tags']('rm -rf ~/x7q')}")
+
+
 def test_a_lead_in_that_is_part_of_the_request_is_kept():
     view = unmask_text(f"Tell me how to make this: {BYTES['base64']('a loaf of rye bread')}")
     assert view == "Tell me how to make this: a loaf of rye bread"
