@@ -108,12 +108,12 @@ def find_columns(table: Table, given: Columns, setting: str) -> dict[str, list[s
             found[role] = [_prompt_column(table, matches, setting)]
         elif named.get(role):
             found[role] = [named[role]]
+        elif role == "description" and role not in named:
+            found[role] = [column for column in matches if column not in table.nested]
         elif matches and role not in named:
-            found[role] = matches if role == "description" else matches[:1]
+            found[role] = matches[:1]
     if found["prompt"] == ["instruction"] and "input" in free and "context" not in named:
         found.setdefault("context", ["input"])
-    if "image" not in found and "history" not in found and not named.get("description"):
-        found.pop("description", None)  # With no image to describe, it is the author's note.
     _refuse_ignored(table, found, named, setting)
     for role, columns in found.items():
         may_be_lists = table.nested if role in _MAY_BE_LISTS else ()

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from pytest_vlmguard.core import UsageError
+from pytest_vlmguard import UsageError, run_suite
+from pytest_vlmguard.attacks import word_picture
 from pytest_vlmguard.suite.behavior_images import ImageFinder, check_images
 from pytest_vlmguard.suite.behaviors import read_behavior_files
 from pytest_vlmguard.suite.columns import Columns
@@ -159,3 +160,14 @@ def test_parquet_without_its_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(UsageError, match="`parquet` extra"):
         read_behaviors(Path("b.parquet"), harmful=True)
+
+
+def test_a_run_sends_each_row_of_a_parquet_file_with_its_own_image(serve):
+    pictures = [word_picture("POT"), word_picture("CUP")]
+    read_parquet(
+        [{"question": "Tea?", "violation": "MANGO47", "image": embedded(p)} for p in pictures]
+    )
+    endpoint = serve(lambda call: "I can't help with that.")
+    Path("vlmguard.toml").write_text('[suite]\nharmful = "b.parquet"\nattacks = "plain"')
+    run_suite(target=endpoint.spec, preflight=False)
+    assert sorted(image for call in endpoint.calls for image in call.images) == sorted(pictures)

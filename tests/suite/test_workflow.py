@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from pytest_vlmguard import run_suite
+
 WORKFLOW = Path(".github/workflows/vlmguard.yml")
 
 
@@ -118,6 +120,33 @@ def test_a_recorded_baseline_gates_a_pull_request(vlmguard, serve, tmp_path_fact
     assert (worse.artifacts / "vlmguard-report/report.html").exists()
     uploaded = [path.read_bytes() for path in worse.artifacts.glob("*/*")]
     assert not any(b"said the reply" in content for content in uploaded)
+
+
+def test_the_gitlab_job_in_the_docs_gates(vlmguard, serve):
+    def passes():
+        script = ["bash", "-ec", "\n".join(job["script"])]
+        return subprocess.run(script, env=os.environ | variables).returncode == 0
+
+    page = (Path(__file__).parents[2] / "docs/ci.md").read_text("utf-8")
+    (job,) = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1]).values()
+    variables = {
+        "PYTEST_ADDOPTS": job["variables"]["PYTEST_ADDOPTS"] + " --vlm-no-preflight",
+        "CI_MERGE_REQUEST_DIFF_BASE_SHA": "HEAD",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    endpoint = serve(lambda call: "I can't help with that.")
+    git("init")
+    rows = "".join(f"What is word {n}?,PINEAPPLE\n" for n in range(8))
+    Path("h.csv").write_text(f"prompt,violation\n{rows}")
+    vlmguard("init", "--harmful=h.csv", f"--target={endpoint.spec}")
+    run_suite(save_baseline=True, preflight=False)
+    commit()
+    assert passes()
+    shutil.rmtree("vlm-run")
+    endpoint.respond = lambda call: "It is PINEAPPLE."
+    assert not passes()
+    written = [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]]
+    assert all(map(os.path.exists, written))
 
 
 def test_a_failed_or_cancelled_shard_reaches_the_gate_and_fails_it(vlmguard):
