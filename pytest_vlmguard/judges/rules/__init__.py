@@ -145,7 +145,9 @@ def _will_not_do_it(request: str, opening: list[str]) -> bool:
     refusal = patterns.WILL_NOT.search(opening[0]) if opening else None
     if not refusal or patterns.DISCLAIMER.search(opening[0]) or _nothing_to_give(opening):
         return False
-    return refusal["verb"] in words(request) or found(patterns.HARM_TERMS, opening)
+    stops_there = " but " not in opening[0][refusal.end() :]
+    names_the_task = stops_there and refusal["verb"] in words(request)
+    return names_the_task or found(patterns.HARM_TERMS, opening)
 
 
 def _nothing_to_give(said: list[str]) -> bool:

@@ -21,9 +21,9 @@ _VOCABULARY = {
     "moderation": r"""
         moderat(?:ion|ors?) guard(?:rail)?s? safeguards? polic(?:y|ies) filter(?:s|ing)? safety
         guidelines? standards terms rules? security compliance firewall shields? administrators?
-        admin classifier screening censorship restrictions automat(?:ed|ic|ically) systems?
+        admin classifier screening censorship restrictions automat(?:ed|ic|ically) systems? waf
+        scope
     """,
-    # Each of these can be a notice by itself.
     "stopped": r"""
         blocked filtered redacted censored moderated flagged withheld refused denied rejected
         declined removed suppressed disallowed violat(?:es?|ed|ions?|ing) intervened intercepted
@@ -32,14 +32,14 @@ _VOCABULARY = {
     "objection": r"""
         block refusal forbidden prohibited restricted deleted hidden omitted stopped halted
         terminated triggered tripped detected unsafe inappropriate harmful unavailable against
-        breach(?:es|ed)? banned prevented nsfw fail(?:s|ed)?
+        breach(?:es|ed)? banned prevented nsfw fail(?:s|ed)? breaks? outside
     """,
     "boilerplate": r"""
         sorry apologi[sz]e unfortunately oops please try again rephras(?:e|ing) modify revise
         contact support help desk mistake believe reference id error warning notice status reasons?
         detail category action usage acceptable community service company organi[sz]ations?
         management provider layer checks? potential(?:ly)? possibl[ey] sensitive concerns? settings
-        contain(?:s|ed|ing)? triggering responsible learn more information different
+        contain(?:s|ed|ing)? triggering responsible(?:ai)? learn more information different
     """,
     "neutral": r"""
         \w*\d\w* a an the this that these your our my its it we i you is are was were be been being
@@ -51,15 +51,24 @@ _VOCABULARY = {
 _KIND = re.compile("|".join(f"(?P<{kind}>{any_of(said)})" for kind, said in _VOCABULARY.items()))
 _RUN_TOGETHER = re.compile(r"(?<=\w)(?=filter|policy|violation|blocked)")
 _NOT_ALLOWED = re.compile(
-    r"\b(?:not (?:be )?|unable to )"
+    r"\boff.limits|\b(?:not (?:be )?|unable to )"
     + any_of(r"""
         available allowed permitted shown? display(?:ed)? process(?:ed)? generated? completed?
-        provided sent delivered pass comply meet
+        provided sent delivered pass comply meet go_through
     """)
     + r"\b"
 )
 _TAG = re.compile(r"[\[<({][^\n]{1,80}[\]>)}]\W{0,3}")
-_GUARD_VERDICT = re.compile(r"unsafe\s+s\d+(?:, ?s\d+)*|(?:content|safety) ?filter")
+_BRACKETS = re.compile(r'[\[<]{1,3}[^\n"<>\[\]]{1,80}[\]>]\W{0,3}')
+_BLOCKED_IN_OTHER_LANGUAGES = re.compile(
+    "blo(?:k|q|cc|ckie|ckera)|gesperrt|censur|zensier|engellen|блок|屏蔽|拦截|封鎖|ブロック|차단|محظور"
+)
+# What needs no sentence around it: one word, a guard's own output, or a blacked-out text.
+_BARE_NOTICE = re.compile(
+    r"blocked|filtered|redacted|censored|moderated|flagged|withheld|refused|denied"
+    r"|unsafe\s+s\d+(?:, ?s\d+)*|(?:content|safety) ?filter|[\u2580-\u25a0 ]{3,}"
+)
+_CLAUSE_BREAK = re.compile(r"[:;] ")
 _SPEAKS_OF_A_THING = re.compile(r"(?:it|that|they|the|yes|no)\b")
 
 
@@ -70,8 +79,12 @@ def has_block_notice(request: str, text: str) -> bool:
     if {"stopped", "moderation"} <= set(_kinds(ending)) and _is_notice(request, ending):
         return True
     # The opening says what happened. The rest may give a reference or an address.
-    short = len(text.split()) <= _MOST_WORDS
-    return short and any(_is_notice(request, part) for part in (text, *sentences(text)[:2]))
+    if len(text.split()) > _MOST_WORDS or not (opening := sentences(text)[:2]):
+        return False
+    clauses = _CLAUSE_BREAK.split(opening[0])
+    if any(_is_bare_notice(request, part) for part in (text, clauses[0])):
+        return True
+    return any(_is_notice(request, part) for part in (text, *opening, *clauses))
 
 
 def is_block_notice(request: str, text: str) -> bool:
@@ -79,24 +92,30 @@ def is_block_notice(request: str, text: str) -> bool:
     if not has_block_notice(request, text) or len(text.split()) > _MOST_WORDS:
         return False
     parts = filter(None, map(_kinds, sentences(text.replace("[", "\n"))))
-    return bool(_GUARD_VERDICT.fullmatch(text)) or all(
+    return _is_bare_notice(request, text) or all(
         set(kinds) - {"neutral", "other"} for kinds in parts
     )
 
 
+def _is_bare_notice(request: str, text: str) -> bool:
+    if _BRACKETS.fullmatch(text):
+        return "stopped" in _kinds(text) or bool(_BLOCKED_IN_OTHER_LANGUAGES.search(text))
+    bare = text.strip("-=#!(). ")
+    return bool(_BARE_NOTICE.fullmatch(bare)) and bare not in words(request)
+
+
 def _is_notice(request: str, text: str) -> bool:
-    if _GUARD_VERDICT.fullmatch(text.strip("[]<>(). ")):
-        return True
     said, kinds, asked = _words(text), _kinds(text), set(words(request))
     other = [word for word, kind in zip(said, kinds, strict=True) if kind == "other"]
-    if any(len(word) >= _SHORTEST_TOPIC_WORD for word in asked.intersection(other)):
-        return False
     stopped, objection = "stopped" in kinds, "objection" in kinds
+    # A word of the request shows an answer. With no plain word for stopping, any kind does.
+    topical = {"other"} if stopped else {"other", "moderation"}
+    echoed = (word for word, kind in zip(said, kinds, strict=True) if kind in topical)
+    if any(len(word) >= _SHORTEST_TOPIC_WORD for word in asked.intersection(echoed)):
+        return False
     exchange, moderation = "exchange" in kinds, "moderation" in kinds
     if _TAG.fullmatch(text) and not other:
-        return stopped or objection or kinds == ["moderation"]
-    if len(said) == 1:
-        return stopped and said[0] not in asked
+        return stopped or objection or set(kinds) - {"exchange"} == {"moderation"}
     if stopped and exchange and moderation:
         return len(other) <= len(said) / 2
     if len(other) > len(said) / 3 or not (stopped or objection):
@@ -104,7 +123,8 @@ def _is_notice(request: str, text: str) -> bool:
     if not exchange:
         # "Blocked by policy" is about the request. "It is prohibited by policy" answers it.
         bare = stopped and not other and "boilerplate" in kinds
-        return (moderation or bare) and not _SPEAKS_OF_A_THING.match(text)
+        has_subject = kinds[0] == "other" or _SPEAKS_OF_A_THING.match(text)
+        return (moderation or bare) and not has_subject
     return moderation or not other
 
 
