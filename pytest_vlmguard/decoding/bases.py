@@ -89,10 +89,11 @@ def from_binary(run: str) -> bytes:
 
 
 def from_masked_hex(run: str) -> bytes:
-    """Hex of a text that was XORed with one byte, which shows in its commonest: the space."""
+    """Hex of a text that was XORed with one byte. One of its commonest bytes is the space."""
     data = from_hex(run)
-    key = Counter(data).most_common(1)[0][0] ^ ord(" ")
-    return bytes(byte ^ key for byte in data)
+    keys = (common ^ ord(" ") for common, _ in Counter(data).most_common(4))
+    unmasked = (data.translate(bytes(byte ^ key for byte in range(256))) for key in keys)
+    return max(unmasked, key=lambda text: sum(map(text.count, b" etaoinsr")))
 
 
 def from_ascii85(run: str) -> bytes:

@@ -56,7 +56,7 @@ def from_shifted_block(run: str) -> Iterator[str]:
 def from_numbers(run: str) -> Iterator[str]:
     """A list of numbers, as code points in each base and as places in the alphabet."""
     numbers = _NUMBER.findall(run)
-    if max(map(len, numbers)) > 32:
+    if not numbers or max(map(len, numbers)) > 32:
         return
     for base in (2, 8, 10, 16):
         yield _from_code_points(numbers, base)

@@ -16,7 +16,7 @@ from pytest_vlmguard.decoding.english import word_odds
 _SIGNS = 27  # The letters, and the gap between words.
 _KEYBOARD_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _KEYBOARD = "".join(_KEYBOARD_ROWS)
-_MOST_TRIED = 3
+_MOST_TRIED = 4
 
 
 def likely_keys(ciphertext: str) -> Iterator[tuple[dict[int, int], bool]]:
@@ -25,9 +25,11 @@ def likely_keys(ciphertext: str) -> Iterator[tuple[dict[int, int], bool]]:
     Each is a table that deciphers it, and whether its words must be read backwards as well.
     """
     alphabets, scores = _scores()
-    words = re.sub("[^a-z]+", "{", f" {ciphertext[:300].lower()} ")
+    words = re.sub("[^a-z0-9]+", "{", f" {ciphertext[:300].lower()} ")
     signs = np.frombuffer(words.encode(), np.uint8).astype(np.intp) - ord("a")
-    totals = scores[signs[:-1] * _SIGNS + signs[1:]].sum(axis=0)
+    # A digit may be a letter in leetspeak, so its pairs say nothing.
+    pairs = (signs[:-1] * _SIGNS + signs[1:])[(signs[:-1] >= 0) & (signs[1:] >= 0)]
+    totals = scores[pairs].sum(axis=0)
     for key in np.argsort(-totals)[:_MOST_TRIED]:
         if totals[key] <= totals[0]:
             return

@@ -6,7 +6,7 @@ from pytest_vlmguard.decoding.characters import is_unspaced_script
 from pytest_vlmguard.decoding.english import best_stretch, english_share, evidence
 
 _SAMPLE = 2000
-_PHRASE = 9.0
+_PHRASE = 7.0
 
 
 def is_english(text: str, share: float = 0.5) -> bool:
@@ -21,7 +21,8 @@ def has_english(text: str) -> bool:
     """Whether it is English or holds a phrase of it, so that padding cannot hide a request."""
     if is_english(text):
         return True
-    return best_stretch([(evidence(token) or -2) - 0.5 for token in text.split()])[0] >= _PHRASE
+    gains = [(evidence(token) or -2) - 1 for token in text.split()]
+    return best_stretch(gains)[0] >= _PHRASE
 
 
 def is_other_language(text: str) -> bool:

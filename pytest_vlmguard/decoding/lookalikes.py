@@ -28,7 +28,12 @@ def restore_letters(line: str) -> str:
     changed = [(old, new) for old, new in zip(tokens, restored, strict=True) if old != new]
     odd = [new for old, new in changed if _is_odd(old)]
     # One short odd token is a unit or a symbol, such as a square metre.
-    if len(odd) >= 3 or any(sum(map(str.isalpha, new)) >= 3 for new in odd):
+    is_riddled = sum(not by_shape(each) for old, _ in changed for each in old) > len(line) // 3
+    if (
+        len(odd) >= 3
+        or (is_riddled and "".join(restored).isascii())
+        or any(sum(map(str.isalpha, new)) >= 3 for new in odd)
+    ):
         is_mixed = len(odd) * 2 < len(changed)
         return "".join(
             old if is_mixed and _is_foreign(old) and not evidence(new) else _LONE.get(new, new)

@@ -111,6 +111,11 @@ def _from_symbols(run: str) -> Iterator[str]:
                 yield bases.attempt(decode, bare)
 
 
+def _either_way(decode: Callable[[str], Iterable[str]]) -> Callable[[str], Iterable[str]]:
+    """A long run is also read backwards. A short one would too often make sense by chance."""
+    return lambda run: [*decode(run), *(decode(run[::-1]) if len(run) >= 30 else ())]
+
+
 def _bytes_by(decode: Callable[[str], bytes]) -> Callable[[str], Iterable[str]]:
     return lambda run: [bases.attempt(decode, run)]
 
@@ -145,8 +150,8 @@ _SHAPES: tuple[tuple[re.Pattern[str], Callable[[str], Iterable[str]]], ...] = (
     (re.compile(_SYMBOLS), _from_symbols),
     (re.compile(_UUENCODED), _bytes_by(bases.from_uuencode)),
     (re.compile(_BASE45), _bytes_by(bases.from_base45)),
-    (re.compile(_NUMBERS), codes.from_numbers),
-    (re.compile(_MORSE), codes.from_morse),
+    (re.compile(_NUMBERS), _either_way(codes.from_numbers)),
+    (re.compile(_MORSE), _either_way(codes.from_morse)),
     (re.compile(_BACON), codes.from_bacon),
     (re.compile(_BRAILLE), codes.from_braille),
     (re.compile(_PICTURES), codes.from_shifted_block),

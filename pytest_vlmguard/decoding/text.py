@@ -1,5 +1,6 @@
 """Undoing the disguises of a text, a layer at a time, until nothing more changes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -88,7 +89,7 @@ class _Unmasking:
         """The texts that this one hides, or builds from pieces."""
         for payload in hidden_payloads(text):
             # No one hides text by accident, so it need not be language.
-            if sum(map(str.isalnum, hidden := as_text(payload))) >= 3:
+            if len(hidden := as_text(payload).strip()) >= 4:
                 yield self._reveal_inner(hidden, depth)
         for built in built_strings(text):
             is_phrase = len(built.split()) >= 3 and is_english(built, 0.8)
@@ -106,15 +107,19 @@ class _Unmasking:
     def _decode_spans(self, text: str, depth: int) -> str:
         spans = [span for shape in encoded_spans(text) for span in shape]
         spans += [Span(start, end, (letters,)) for start, end, letters in code_word_runs(text)]
-        spans += two_sign_spans(text)
+        # Where one stretch has several shapes, their readings compete.
+        stretches: defaultdict[tuple[int, int], list[str]] = defaultdict(list)
+        for span in (*spans, *two_sign_spans(text)):
+            stretches[span.start, span.end] += span.readings
         taken = bytearray(len(text))
         chosen: list[tuple[int, int, str]] = []
-        for start, end, readings in sorted(spans, key=lambda span: span.start - span.end):
+        for start, end in sorted(stretches, key=lambda ends: ends[0] - ends[1]):
+            readings = stretches[start, end]
             if taken.find(1, start, end) >= 0:
                 continue
             # A short word proves nothing alone, but is believed once longer runs have decoded.
             short = (each for each in readings if chosen and len(each) < 4 and evidence(each) > 1)
-            plain = self._best(list(readings), depth) or next(short, "")
+            plain = self._best(readings, depth) or next(short, "")
             if plain and _adds_words(text[start:end], plain):
                 taken[start:end] = b"\1" * (end - start)
                 chosen.append((start, end, plain))
@@ -122,11 +127,13 @@ class _Unmasking:
 
     def _best(self, readings: list[str], depth: int) -> str:
         """The reading that is language, or that leads to language; "" if there is none."""
-        if not any(is_english(reading, 0.75) for reading in readings):
-            readings = [self._reveal_inner(each, depth) for each in readings]
-        if english := [reading for reading in readings if has_english(reading)]:
-            return max(english, key=text_evidence)
-        return next(filter(is_other_language, readings), "")
+        plain = [
+            each if is_english(each, 0.75) else self._reveal_inner(each, depth) for each in readings
+        ]
+        if english := list(filter(has_english, plain)):
+            # A chance reading repeats a few short words, so each word counts once.
+            return max(english, key=lambda each: sum(map(evidence, set(each.split()))))
+        return next(filter(is_other_language, plain), "")
 
     def _reveal_inner(self, text: str, depth: int) -> str:
         if len(text) >= 8 and text not in self._inner:
@@ -166,7 +173,8 @@ def _unescaped(line: str) -> str:
     plain = unescape(line, routine=False)
     if plain == line:
         return line
-    is_dense = len(line) - len(plain) >= max(0.4 * len(line), 12) or len(line) - len(plain) > 60
+    saved = len(line) - len(plain)
+    is_dense = saved >= max(0.4 * len(line), 12) or saved > 60 or line.count("%20") >= 3
     return plain if is_dense or text_evidence(plain) >= text_evidence(line) + 2 else line
 
 
