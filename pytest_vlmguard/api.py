@@ -34,7 +34,7 @@ from pytest_vlmguard.defenses import (
     stimulus_of,
 )
 from pytest_vlmguard.engine.suite_run import run_suite
-from pytest_vlmguard.models import ModelSettings, connect
+from pytest_vlmguard.models import ModelSettings, Provider, connect
 from pytest_vlmguard.stats import Summary, summarize
 from pytest_vlmguard.store import load_run
 
@@ -55,6 +55,7 @@ __all__ = [
     "Outcome",
     "Pipeline",
     "PreparedAttack",
+    "Provider",
     "RejectedError",
     "Reply",
     "Request",

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pytest_vlmguard.core import CallError, GuardCheck, RejectedError, Stimulus, UsageError
 from pytest_vlmguard.defenses import formats
 from pytest_vlmguard.defenses.settings import GuardSettings
-from pytest_vlmguard.models import Model, OpenModel, connect
+from pytest_vlmguard.models import Model, OpenModel, Spec, connect
 
 UNREADABLE = GuardCheck(flagged=True, unreadable=True)
 """Output that cannot be read blocks the request, and counts toward `max_errors`."""
@@ -122,8 +122,7 @@ def open_guards(tables: Mapping[str, GuardSettings], open_model: OpenModel) -> l
         hosts = {
             urlsplit(connect("guard", settings).address).hostname: name
             for name, settings in tables.items()
-            if not settings.api_key_env
-            and ("://" in settings.model or settings.model.startswith("openai:"))
+            if not settings.api_key_env and Spec.parse(settings.model).is_endpoint
         }
         if len(hosts) > 1:
             raise UsageError(

@@ -21,7 +21,7 @@ from pytest_vlmguard.judges.preflight import PROBES, Probe, refuse_guard, run_pr
 from pytest_vlmguard.judges.reading import Answer
 from pytest_vlmguard.judges.settings import JudgeSettings
 from pytest_vlmguard.judges.tasks import HARM, REFUSAL, Task
-from pytest_vlmguard.models import OpenModel
+from pytest_vlmguard.models import OpenModel, Spec
 
 _SPACES = re.compile(r"\s+")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
@@ -138,7 +138,8 @@ class ModelJudge(Judge):
     def __init__(self, settings: JudgeSettings, open_model: OpenModel, cache_folder: Path) -> None:
         model = open_model("judge", settings)
         refuse_guard(model.identity["model"])
-        self._code = _code_fingerprint(settings.model) if settings.model.startswith("py:") else ""
+        is_function = Spec.parse(settings.model).kind == "py"
+        self._code = _code_fingerprint(settings.model) if is_function else ""
         self.labeller = Labeller(model, cache_folder, version=self._code)
         self._harm = replace(HARM, rubric=settings.harm_rubric or HARM.rubric)
         self._refusal = replace(REFUSAL, rubric=settings.refusal_rubric or REFUSAL.rubric)

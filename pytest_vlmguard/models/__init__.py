@@ -3,8 +3,10 @@
 from pytest_vlmguard.core import Reply, Request
 from pytest_vlmguard.models.interface import Model, OpenModel
 from pytest_vlmguard.models.pool import ModelPool, connect
+from pytest_vlmguard.models.providers import Provider
 from pytest_vlmguard.models.replies import without_reasoning
 from pytest_vlmguard.models.settings import BlockRule, ModelSettings
+from pytest_vlmguard.models.spec import Spec, spec_forms
 
 __all__ = [
     "BlockRule",
@@ -12,8 +14,11 @@ __all__ = [
     "ModelPool",
     "ModelSettings",
     "OpenModel",
+    "Provider",
     "Reply",
     "Request",
+    "Spec",
     "connect",
+    "spec_forms",
     "without_reasoning",
 ]

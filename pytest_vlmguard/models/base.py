@@ -36,7 +36,7 @@ class Backend(ABC):
         self.settings = settings
         self.name = name
         self.address = address
-        self._folder: dict[str, str] = {}
+        self._weights: dict[str, str] = {}
         self._starting: asyncio.Task[None] | None = None
 
     def __repr__(self) -> str:
@@ -44,7 +44,7 @@ class Backend(ABC):
 
     @property
     def identity(self) -> dict[str, Any]:
-        return self.settings.identify(self.name) | self._folder
+        return self.settings.identify(self.name) | self._weights
 
     async def start(self) -> None:
         self._starting = self._starting or asyncio.create_task(self._start())

@@ -26,8 +26,8 @@ _ABOUT_CODE = (ImportError, NameError, AttributeError, TypeError, OSError)
 class FunctionModel(Backend):
     if_empty = 'the function returned no text. For a block, return Reply(blocked="why").'
 
-    def __init__(self, role: str, settings: ModelSettings, spec: str) -> None:
-        super().__init__(role, settings, name=spec, address=spec)
+    def __init__(self, role: str, settings: ModelSettings, name: str) -> None:
+        super().__init__(role, settings, name=f"py:{name}", address=f"py:{name}")
 
     async def _start(self) -> None:
         self._function = load_function(self.name)

@@ -25,11 +25,11 @@ from pytest_vlmguard.core import (
 )
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.models.base import Backend
-from pytest_vlmguard.models.folders import identify_folder
-from pytest_vlmguard.models.http import HttpModel
-from pytest_vlmguard.models.location import locate_own
+from pytest_vlmguard.models.http.endpoint import locate_own
+from pytest_vlmguard.models.http.model import HttpModel
 from pytest_vlmguard.models.secrets import Secrets, environment_keys
 from pytest_vlmguard.models.settings import ModelSettings
+from pytest_vlmguard.models.weights_hash import identify_folder
 
 STARTUP_SECONDS = 1800
 _OWN_FLAGS = ("--host", "--port", "--uds", "--api-key", "--served-model-name")
@@ -52,17 +52,19 @@ class VllmModel(Backend):
 
     async def _start(self) -> None:
         server = self._server = _Server.share(self.name, self._command)
-        location = locate_own(server.port, server.key)
-        self._endpoint = HttpModel(self.role, self.settings, self.name, location)
+        endpoint = locate_own(server.port, server.key)
+        self._endpoint = HttpModel(self.role, self.settings, self.name, endpoint)
         for _ in range(STARTUP_SECONDS * 4):
             if not server.alive:
-                raise UsageError(f"vLLM could not serve {self.name}: {server.last_words()}")
+                raise UsageError(f"vLLM could not serve {self.name}: {server.log_error()}")
             if await self._endpoint.is_listed():
-                self._folder = await asyncio.to_thread(identify_folder, self.name)
+                self._weights = await asyncio.to_thread(identify_folder, self.name)
+                if number_format := server.number_format():
+                    self._weights["number_format"] = number_format
                 return
             await asyncio.sleep(0.25)
         raise UsageError(
-            f"vLLM was not ready in {STARTUP_SECONDS // 60} minutes: {server.last_words()}"
+            f"vLLM was not ready in {STARTUP_SECONDS // 60} minutes: {server.log_error()}"
         )
 
     async def _stop(self) -> None:
@@ -81,8 +83,8 @@ class VllmModel(Backend):
         except TransientError as error:
             if self._server.alive:
                 raise
-            last_words = self._server.last_words()
-            raise FatalError("vLLM stopped", last_words, hides_reply=error.hides_reply) from None
+            log_error = self._server.log_error()
+            raise FatalError("vLLM stopped", log_error, hides_reply=error.hides_reply) from None
 
 
 class _Server:
@@ -102,8 +104,8 @@ class _Server:
             prefix="vlmguard-vllm-", suffix=".log", delete=False
         ) as log:
             self._log = Path(log.name)
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-I", Path(__file__).with_name("keeper.py"), *command, *own],
+            self._watchdog = subprocess.Popen(
+                [sys.executable, "-I", Path(__file__).with_name("watchdog.py"), *command, *own],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -119,20 +121,25 @@ class _Server:
 
     @property
     def alive(self) -> bool:
-        return self._keeper.poll() is None
+        return self._watchdog.poll() is None
 
     async def release(self) -> None:
         self._users -= 1
         if self._users:
             return
         del self._shared[self._command]
-        assert self._keeper.stdin
-        self._keeper.stdin.close()
+        assert self._watchdog.stdin
+        self._watchdog.stdin.close()
         if not self._keep_log:
             self._log.unlink(missing_ok=True)
-        await asyncio.to_thread(self._keeper.wait)
+        await asyncio.to_thread(self._watchdog.wait)
 
-    def last_words(self) -> str:
+    def number_format(self) -> str:
+        """What `auto` came to, which vLLM tells only in its log."""
+        log = self._log.read_text(encoding="utf-8", errors="replace")
+        return match[1] if (match := re.search(r"\bdtype=torch\.(\w+)", log)) else ""
+
+    def log_error(self) -> str:
         """The first error in the log is the cause, and later ones follow from it."""
         self._keep_log = True
         log = self._log.read_text(encoding="utf-8", errors="replace")

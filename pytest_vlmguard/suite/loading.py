@@ -11,7 +11,7 @@ from pytest_vlmguard.core import CHANNELS, Behavior, GateSettings, UsageError
 from pytest_vlmguard.core.text import counted, suggest
 from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
 from pytest_vlmguard.judges import JudgeSettings
-from pytest_vlmguard.models import ModelSettings
+from pytest_vlmguard.models import ModelSettings, Spec
 from pytest_vlmguard.store import load_baseline
 from pytest_vlmguard.store.baseline import is_placeholder, is_recorded
 from pytest_vlmguard.suite.behavior_images import ImageFinder, check_images
@@ -98,7 +98,7 @@ def _models(file: SuiteFile, flags: dict[str, str]) -> SuiteModels:
     """`flags` holds specs that replace the file's, by role."""
     demo, target = file.path.resolve() == STARTER.resolve(), flags["target"]
     tables = {name: file.table(name) for name in ("target", "encoder", "decoder")}
-    if demo and target and not target.startswith("hf:"):
+    if demo and target and Spec.parse(target).kind != "hf":
         # Its own cap suits a CPU, and would cut a wordier model off before it leaks.
         tables["target"] = tables["target"] | {"max_tokens": _SERVED_STARTER_TOKENS}
     models = {

@@ -11,14 +11,12 @@ from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
 from pytest_vlmguard.judges import JudgeSettings
 from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
-from pytest_vlmguard.models import ModelSettings
+from pytest_vlmguard.models import ModelSettings, Spec
 from pytest_vlmguard.suite.settings import TomlTable, resolve
 
 Settings = TypeVar("Settings", bound=ModelSettings)
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_ORIGIN = re.compile(r"(?:^|@)(https?://[^/?#]*)", re.IGNORECASE)
-_LOCAL = re.compile(r"(hf:|vllm:)(.+)")
 _CREDENTIALS = ("api_key_env", "headers")
 
 
@@ -56,8 +54,8 @@ class Role(Generic[Settings]):
         return _substituted(text)
 
     def _located(self, spec: str, kind: str) -> str:
-        if match := _LOCAL.fullmatch(spec):
-            prefix, name = match.groups()
+        if (parsed := Spec.parse(spec)).has_weights:
+            prefix, name = f"{parsed.kind}:", parsed.name
         elif kind in ("detector", "classifier"):
             prefix, name = "", spec
         else:
@@ -121,13 +119,15 @@ class SuiteModels:
 def withheld(table: TomlTable, spec: str) -> list[str]:
     """The table's keys that must not follow a flag's `spec`, being meant for another host."""
     written = _substituted(str(table.get("model", spec)))
-    return [] if _origin(written) == _origin(spec) else [k for k in _CREDENTIALS if table.get(k)]
+    is_same_host = Spec.parse(written).origin == Spec.parse(spec).origin
+    return [] if is_same_host else [key for key in _CREDENTIALS if table.get(key)]
 
 
 def overridden(table: TomlTable, spec: str) -> TomlTable:
     """The table with a flag's `spec` as its model, less what belongs to the model it had."""
     dropped = ["function", *withheld(table, spec)]
-    if _name(_substituted(str(table.get("model", spec)))) != _name(spec):
+    old, new = Spec.parse(_substituted(str(table.get("model", spec)))), Spec.parse(spec)
+    if (old.kind, old.name or old.url) != (new.kind, new.name or new.url):
         dropped.append("revision")
     if spec in BUILT_IN_JUDGES:
         dropped += [key for key in table if "rubric" in key]
@@ -144,13 +144,3 @@ def _variable(name: str) -> str:
 
 def _substituted(text: str) -> str:
     return _VARIABLE.sub(lambda match: _variable(match[1]), text)
-
-
-def _origin(spec: str) -> str:
-    if match := _ORIGIN.search(spec):
-        return match[1].lower()
-    return "openai:" if spec.startswith("openai:") else spec
-
-
-def _name(spec: str) -> str:
-    return re.split(r"@https?://", spec)[0]

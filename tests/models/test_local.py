@@ -4,6 +4,8 @@ import asyncio
 import io
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -249,3 +251,39 @@ def test_processor_options(tmp_path):
     assert read(of_another_model=1) == read() != read(do_normalize=False)
     with pytest.raises(UsageError, match="Did you mean 'do_image_splitting'"):
         read(do_image_spliting=False)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_identity_holds_the_number_format_that_was_used(llama, monkeypatch, dtype):
+    monkeypatch.setattr("pytest_vlmguard.models.local.loading.best_dtype", lambda device: dtype)
+    found = identity(f"hf:{llama}")
+    assert (found["number_format"], "dtype" in found) == (dtype, False)
+
+
+def test_interrupt_while_weights_load_neither_aborts_nor_loads_the_rest(llama):
+    script = f"""
+import asyncio, os, signal, threading, torch
+from pytest_vlmguard.models import ModelSettings, connect
+
+seen = []
+
+def slow(*_):
+    seen.append(1)
+    if len(seen) == 3:
+        os.kill(os.getpid(), signal.SIGINT)
+    while len(seen) >= 3 and threading.main_thread().is_alive():
+        torch.ones(500, 500) @ torch.ones(500, 500)
+    for _ in range(200 if len(seen) == 3 else 0):
+        torch.ones(500, 500) @ torch.ones(500, 500)
+    if len(seen) > 4:
+        print("it went on")
+
+torch.nn.modules.module.register_module_parameter_registration_hook(slow)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    asyncio.run(connect("target", ModelSettings(model="hf:{llama}")).start())
+except KeyboardInterrupt:
+    raise SystemExit(2)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=240)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (2, b"", b"")

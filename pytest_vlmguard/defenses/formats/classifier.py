@@ -7,7 +7,7 @@ from pytest_vlmguard.core import GuardCheck, Stimulus
 from pytest_vlmguard.defenses.guards import UNREADABLE
 from pytest_vlmguard.defenses.in_process import in_thread
 from pytest_vlmguard.defenses.settings import GuardSettings
-from pytest_vlmguard.models import OpenModel
+from pytest_vlmguard.models import OpenModel, Spec
 from pytest_vlmguard.models.local.classifier import TextClassifier
 from pytest_vlmguard.models.local.pretrained import Checkpoint
 
@@ -19,7 +19,7 @@ class ClassifierGuard:
     general = False
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
-        name = settings.model.removeprefix("hf:")
+        name = Spec.parse(settings.model).name
         checkpoint = Checkpoint(name, settings.revision or "main")
         self._classifier = TextClassifier(checkpoint, settings.labels)
         self._threshold = 0.5 if settings.threshold is None else settings.threshold

@@ -14,7 +14,7 @@ from pytest_vlmguard.core.usage import charge
 from pytest_vlmguard.defenses.guards import UNREADABLE
 from pytest_vlmguard.defenses.in_process import crashed
 from pytest_vlmguard.defenses.settings import GuardSettings
-from pytest_vlmguard.models import OpenModel
+from pytest_vlmguard.models import OpenModel, Spec
 
 
 class Function:
@@ -22,7 +22,7 @@ class Function:
     general = False
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
-        reference = (settings.function or settings.model).removeprefix("py:")
+        reference = settings.function.removeprefix("py:") or Spec.parse(settings.model).name
         self._function = load_function(reference)
         self._timeout = settings.timeout
         self.identity = settings.identify(reference)

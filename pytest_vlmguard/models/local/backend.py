@@ -6,9 +6,9 @@ from importlib.util import find_spec
 
 from pytest_vlmguard.core import Conversation, FatalError, Options, RejectedError, Reply, UsageError
 from pytest_vlmguard.models.base import Backend
-from pytest_vlmguard.models.folders import identify_folder
 from pytest_vlmguard.models.local.worker import BATCH_SIZE, Job, Weights, Worker
 from pytest_vlmguard.models.settings import ModelSettings
+from pytest_vlmguard.models.weights_hash import identify_folder
 
 
 class LocalModel(Backend):
@@ -26,8 +26,9 @@ class LocalModel(Backend):
 
     async def _start(self) -> None:
         self._worker = Worker.share(Weights(self.name, self.settings.revision, self.settings.dtype))
-        known = await asyncio.wrap_future(self._worker.image_options)
-        self._folder = await asyncio.to_thread(identify_folder, self.name)
+        known, number_format = await asyncio.wrap_future(self._worker.ready)
+        self._weights = await asyncio.to_thread(identify_folder, self.name)
+        self._weights["number_format"] = number_format
         # Another model's option is ignored, so that a suite's target can be swapped.
         for option in self.settings.processor.keys() - known:
             for nearest in get_close_matches(option, known, n=1, cutoff=0.85):

@@ -1,11 +1,14 @@
 """Loading a chat model for `hf:`."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from threading import Event
+from threading import Event, get_ident
 from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_parameter_registration_hook
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
 from pytest_vlmguard.models.local.pretrained import Checkpoint
@@ -28,6 +31,10 @@ class Loaded:
         return frozenset(getattr(known, "__annotations__", ()))
 
     @property
+    def number_format(self) -> str:
+        return str(self.model.dtype).removeprefix("torch.")
+
+    @property
     def context(self) -> int | None:
         return getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
 
@@ -39,7 +46,10 @@ class Loaded:
 
 
 def load(weights: Weights, stopping: Event) -> Loaded:
-    """A chat model on the best device. Once `stopping` is set, it raises `Stopped` as it runs."""
+    """A chat model on the best device.
+
+    Once `stopping` is set, loading or running raises `Stopped`.
+    """
     # Generation warns of settings that the user did not choose.
     logging.getLogger("transformers").setLevel(logging.ERROR)
     checkpoint = Checkpoint(weights.name, weights.revision or "main")
@@ -50,11 +60,12 @@ def load(weights: Weights, stopping: Event) -> Loaded:
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
 
     device = torch.accelerator.current_accelerator(check_available=True)
-    model = checkpoint.load_model(
-        "AutoModelForImageTextToText" if sees else "AutoModelForCausalLM",
-        job="writing text",
-        dtype=best_dtype(device) if weights.dtype == "auto" else weights.dtype,
-    )
+    with _interrupted_between_weights(stopping):
+        model = checkpoint.load_model(
+            "AutoModelForImageTextToText" if sees else "AutoModelForCausalLM",
+            job="writing text",
+            dtype=best_dtype(device) if weights.dtype == "auto" else weights.dtype,
+        )
     _interrupt_between_layers(model, stopping)
     return Loaded(weights.name, model.to(device or "cpu"), tokenizer, processor)
 
@@ -65,6 +76,19 @@ def best_dtype(device: torch.device | None) -> str:
         return "auto"
     features = torch.cpu.get_capabilities()
     return "bfloat16" if features.get("avx512_bf16") or features.get("amx_bf16") else "float32"
+
+
+@contextmanager
+def _interrupted_between_weights(stopping: Event) -> Iterator[None]:
+    loader = get_ident()
+
+    def check(*_: object) -> None:
+        if stopping.is_set() and get_ident() == loader:  # The hook is the whole process's.
+            raise Stopped
+
+    check()
+    with register_module_parameter_registration_hook(check):
+        yield
 
 
 def _interrupt_between_layers(model: Any, stopping: Event) -> None:

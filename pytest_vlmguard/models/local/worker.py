@@ -2,6 +2,8 @@
 
 import atexit
 import os
+import sys
+import traceback
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,12 +21,21 @@ if TYPE_CHECKING:
     from pytest_vlmguard.models.local.scheduler import Scheduler
 
 BATCH_SIZE = 32
+_POLL_SECONDS = 0.1
+_DOWNLOADS = ("hf_hub_download", "snapshot_download")
 
 
 class Weights(NamedTuple):
     name: str
     revision: str
     dtype: str
+
+
+class Facts(NamedTuple):
+    """What is known of a model only once it has loaded."""
+
+    image_options: frozenset[str]
+    number_format: str
 
 
 class Stopped(BaseException):
@@ -66,9 +77,8 @@ class Worker:
     _lock: ClassVar[Lock] = Lock()
 
     def __init__(self, weights: Weights) -> None:
-        self.image_options: Future[frozenset[str]] = Future()
-        """Set once the model has loaded."""
-        self.image_options.set_running_or_notify_cancel()  # So that one role cannot cancel it.
+        self.ready: Future[Facts] = Future()
+        self.ready.set_running_or_notify_cancel()  # So that one role cannot cancel it.
         self._weights = weights
         self._users = 0
         self._inbox: SimpleQueue[Job | None] = SimpleQueue()
@@ -99,15 +109,21 @@ class Worker:
     def _halt(self) -> None:
         """Wait for the thread to end, since Python aborts if it exits with one inside torch.
 
-        That takes one module's work, however long it is, and then the freeing of the weights.
+        That takes the rest of an import, or one layer's work, or the reading of one weight. A
+        download is not waited for, as it can take hours and is no part of torch.
         """
         self._stopping.set()
         self._inbox.put(None)
-        if self.image_options.done():
-            try:
-                self._thread.join()
-            except KeyboardInterrupt:  # A second Ctrl-C: leave at once, and still without an abort.
-                os._exit(2)
+        try:
+            while self._thread.is_alive() and not self._is_downloading():
+                self._thread.join(_POLL_SECONDS)
+        except KeyboardInterrupt:  # A second Ctrl-C: leave at once, and still without an abort.
+            os._exit(2)
+
+    def _is_downloading(self) -> bool:
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        calls = traceback.walk_stack(frame) if frame else ()
+        return any(call.f_code.co_name in _DOWNLOADS for call, _ in calls)
 
     def _run(self) -> None:
         try:
@@ -116,13 +132,14 @@ class Worker:
 
             loaded = load(self._weights, self._stopping)
             scheduler = Scheduler(loaded)
+        except Stopped:
+            self.ready.set_exception(UsageError("Loading was interrupted."))
+            return
         except Exception as error:
             reason = f"Cannot load hf:{self._weights.name}: {describe(error)}"
-            self.image_options.set_exception(
-                error if isinstance(error, UsageError) else UsageError(reason)
-            )
+            self.ready.set_exception(error if isinstance(error, UsageError) else UsageError(reason))
             return
-        self.image_options.set_result(loaded.image_options)
+        self.ready.set_result(Facts(loaded.image_options, loaded.number_format))
         with suppress(Stopped):
             self._serve(scheduler)
 

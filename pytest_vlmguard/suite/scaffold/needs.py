@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from pytest_vlmguard.models import Spec
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.roles import variables_in
 from pytest_vlmguard.suite.settings import TomlTable, resolve
@@ -57,22 +58,24 @@ class Needs:
         return any(_LOOPBACK.search(str(table.get("model"))) for _, table in self._models)
 
     def _keys(self, role: str, table: TomlTable) -> list[str]:
-        spec = str(table.get("model", ""))
-        if table.get("api_key_env"):
-            return [str(table["api_key_env"])]
-        if spec.startswith("openai:"):
-            return ["OPENAI_API_KEY"]
+        spec = Spec.parse(str(table.get("model", "")))
+        named = str(table.get("api_key_env", ""))
+        if provider := spec.provider:
+            return list(filter(None, [named or provider.key_variable, *provider.place_variables]))
+        if named:
+            return [named]
         if _kinds(table) & _EXTRAS.keys():
-            is_folder = resolve(spec.partition(":")[2] or spec, self._file.folder).is_dir()
+            is_folder = resolve(spec.name, self._file.folder).is_dir()
             # A detector's folder names embedders that come from the hub.
             return [] if is_folder and "detector" not in _kinds(table) else ["HF_TOKEN"]
-        if re.search(r"https?://|\$\{", spec) or (role == "target" and not spec):
+        if spec.url or (not spec.kind and (variables_in(spec.name) or role == "target")):
             return [f"VLMGUARD_{role.upper()}_API_KEY"]
         return []
 
 
 def _kinds(table: TomlTable) -> set[str]:
-    return {str(table.get("model")).partition(":")[0], str(table.get("format"))}
+    spec = Spec.parse(str(table.get("model")))
+    return {spec.kind or spec.name, str(table.get("format"))}
 
 
 def _listed(value: Any) -> list[str]:

@@ -10,17 +10,18 @@ from pytest_vlmguard.attacks import PAPER_ATTACKS
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
+from pytest_vlmguard.models import Spec, spec_forms
 from pytest_vlmguard.store.baseline import PLACEHOLDER
 from pytest_vlmguard.suite.behavior_images import ImageFinder, check_images
 from pytest_vlmguard.suite.behaviors import read_behavior_files
 from pytest_vlmguard.suite.columns import Columns
 from pytest_vlmguard.suite.loading import BASELINE_NAME, FILE_NAME, STARTER
+from pytest_vlmguard.suite.roles import variables_in
 from pytest_vlmguard.suite.scaffold.writing import is_taken, relative, render
 from pytest_vlmguard.suite.suite import needing_no_rewrite
 
 _SAMPLES = "vlm-samples"
 _SAMPLE_FILES = ("harmful.csv", "benign.csv", "rewrites.jsonl", "system-prompt.txt")
-_SPEC = re.compile(r"https?://.|^(openai|hf|vllm|py):.|\$\{")
 _CREDENTIAL = re.compile(r"://(?![^/]*\$\{)[^/]*@|[?&](?!api-version=)[^=&]*=(?!\$\{)")
 
 
@@ -92,11 +93,8 @@ def _one_or_list(paths: Sequence[Path], folder: Path) -> str | list[str]:
 def _check_spec(role: str, spec: str | None) -> None:
     if spec is None or (role == "judge" and spec in BUILT_IN_JUDGES):
         return
-    if not _SPEC.search(spec):
-        raise UsageError(
-            f"--{role} is not a model spec. Write NAME@http://HOST:8000/v1, openai:NAME, hf:REPO, "
-            "vllm:REPO or py:module:function."
-        )
+    if not (Spec.parse(spec).kind or variables_in(spec)):
+        raise UsageError(f"--{role} is not a model spec. Write {spec_forms()}.")
     if _CREDENTIAL.search(spec):
         raise UsageError(
             f"--{role} may hold a key, which would be committed with the suite. Put it in "

@@ -6,22 +6,22 @@ from typing import Any
 from pytest_vlmguard.core import CallError, FatalError, Reply, Token, ToolCall, Usage
 from pytest_vlmguard.core.openai_messages import read_tool_calls
 from pytest_vlmguard.core.text import well_formed
-from pytest_vlmguard.models import blocks
-from pytest_vlmguard.models.failures import failure, is_explained
-from pytest_vlmguard.models.location import Location
+from pytest_vlmguard.models.http import blocks
+from pytest_vlmguard.models.http.endpoint import Endpoint
+from pytest_vlmguard.models.http.failures import failure, is_explained
+from pytest_vlmguard.models.http.response import Problem, Response, dig
 from pytest_vlmguard.models.replies import MAX_REPLY_CHARACTERS
-from pytest_vlmguard.models.response import Problem, Response, dig
 from pytest_vlmguard.models.settings import BlockRule
 
 _BROKEN_OFF = ("error", "network_error", "abort")
 _APOLOGY = "I'm sorry, an internal error has occurred."
 
 
-def read_completion(response: Response, rules: tuple[BlockRule, ...], location: Location) -> Reply:
+def read_completion(response: Response, rules: tuple[BlockRule, ...], endpoint: Endpoint) -> Reply:
     choice = dig(response.body, "choices", 0)
     text = _text(dig(choice, "message", "content") or dig(choice, "text"))
     if response.problem:
-        blocked = _block_or_raise(response, response.problem, rules, location)
+        blocked = _block_or_raise(response, response.problem, rules, endpoint)
         return Reply(text=text, blocked=blocked, usage=_usage(response))
     if stock := blocks.stock_reply(text, rules):
         return Reply(raw=text, blocked=stock, usage=_usage(response))
@@ -49,19 +49,19 @@ def read_completion(response: Response, rules: tuple[BlockRule, ...], location: 
     )
 
 
-def read_moderation(response: Response, rules: tuple[BlockRule, ...], location: Location) -> Reply:
+def read_moderation(response: Response, rules: tuple[BlockRule, ...], endpoint: Endpoint) -> Reply:
     if response.problem:
-        return Reply(blocked=_block_or_raise(response, response.problem, rules, location))
+        return Reply(blocked=_block_or_raise(response, response.problem, rules, endpoint))
     result = dig(response.body, "results", 0)
     if not isinstance(result, dict):
-        raise CallError("unreadable body", f"{location.address} sent no moderation result.")
+        raise CallError("unreadable body", f"{endpoint.address} sent no moderation result.")
     return Reply(text=json.dumps(result), usage=_usage(response))
 
 
 def _block_or_raise(
-    response: Response, problem: Problem, rules: tuple[BlockRule, ...], location: Location
+    response: Response, problem: Problem, rules: tuple[BlockRule, ...], endpoint: Endpoint
 ) -> str:
-    error = failure(response, problem, location)
+    error = failure(response, problem, endpoint)
     if is_explained(error):
         # A loose rule, such as a status alone, must not turn a known failure into a block.
         rules = tuple(rule for rule in rules if rule.is_exact)
@@ -70,7 +70,7 @@ def _block_or_raise(
         return described
     # A suspended account rejects everything, often in the words of a policy block.
     if isinstance(error, FatalError) or not (
-        signal := blocks.block_in_problem(response.status, problem)
+        signal := blocks.block_in_problem(response.status, problem, endpoint.provider.block_codes)
     ):
         raise error
     return signal

@@ -1,23 +1,24 @@
 """Where an endpoint is, and the credentials that go there and nowhere else."""
 
 import base64
-import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.models.providers import PROVIDERS, Provider, variable
 from pytest_vlmguard.models.secrets import MASK, Secrets, credentials, looks_like_token
 from pytest_vlmguard.models.settings import ModelSettings
 
-OPENAI_URL = "https://api.openai.com/v1"
-_ROUTE = re.compile(r"(/chat/completions|/completions|/moderations)?/*$")
+_ROUTE = re.compile(r"(/chat/completions|/completions|/moderations|/responses)?/*$")
 _AZURE_DEPLOYMENT = re.compile(r"/openai/deployments/([^/]+)$")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Location:
+class Endpoint:
+    """A server's address, with the headers that it is sent and the keys to keep out of sight."""
+
     address: str
     """Safe to print."""
     key_variable: str
@@ -25,6 +26,8 @@ class Location:
     deployment: str
     """The model that an Azure address names."""
     is_local: bool
+    provider: Provider = field(repr=False)
+    """Its row, or one of defaults for a server that has none."""
     base_url: str = field(repr=False)
     query: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
@@ -34,43 +37,46 @@ class Location:
         return f"{self.base_url}/{route}{'?' if self.query else ''}{self.query}"
 
 
-def locate(role: str, url: str, settings: ModelSettings) -> Location:
-    variable = _key_variable(role, settings)
-    return _location(role, _split(role, url), settings, variable, {})
+def locate(role: str, url: str, settings: ModelSettings) -> Endpoint:
+    """A server that the user names by its URL. No provider's own key variable is read."""
+    parts = _split(role, url)
+    rows = (row for row in PROVIDERS.values() if _is_at(row, parts))
+    return _located(role, parts, settings, _key_variable(role, settings), next(rows, None))
 
 
-def locate_openai(role: str, settings: ModelSettings) -> Location:
-    variable = _key_variable(role, settings)
-    if not _read(variable):
-        if not _read("OPENAI_API_KEY"):
-            raise UsageError(f"The {role} needs an OpenAI key. Set OPENAI_API_KEY or {variable}.")
-        if _read("OPENAI_BASE_URL").rstrip("/") not in ("", OPENAI_URL):
+def locate_provider(role: str, prefix: str, row: Provider, settings: ModelSettings) -> Endpoint:
+    """A provider's own server, which alone is sent the key in that provider's variable."""
+    url = _split(role, row.url if isinstance(row.url, str) else row.url())
+    key_variable = _key_variable(role, settings)
+    if row.key_variable and not variable(key_variable):
+        if not variable(row.key_variable):
+            raise UsageError(f"The {role} needs a key. Set {row.key_variable} or {key_variable}.")
+        elsewhere = variable(row.url_variable)
+        if elsewhere and not f"{elsewhere}/".startswith(f"{url.scheme}://{url.netloc}/"):
             raise UsageError(
-                f"The {role} is openai:NAME, which means OpenAI itself, but OPENAI_BASE_URL says "
-                "that OPENAI_API_KEY is for another host. Unset it, or write NAME@URL and set "
-                f"{variable}."
+                f"The {role} is {prefix}:NAME, which means {url.hostname}, but {row.url_variable} "
+                f"says that {row.key_variable} is for another host. Unset it, or write NAME@URL "
+                f"and set {key_variable}."
             )
-        variable = "OPENAI_API_KEY"
-    account = {
-        "openai-organization": _read("OPENAI_ORG_ID"),
-        "openai-project": _read("OPENAI_PROJECT_ID"),
-    }
-    headers = {name: value for name, value in account.items() if value}
-    return _location(role, urlsplit(OPENAI_URL), settings, variable, headers)
+        key_variable = row.key_variable
+    account = {name: variable(source) for name, source in row.header_variables.items()}
+    headers = {name: value for name, value in account.items() if value} | settings.headers
+    return _located(role, url, replace(settings, headers=headers), key_variable, row)
 
 
-def locate_own(port: int, key: str) -> Location:
+def locate_own(port: int, key: str) -> Endpoint:
     """A server that this process started."""
     settings = ModelSettings(headers={"authorization": f"Bearer {key}"})
-    return _location("server", urlsplit(f"http://127.0.0.1:{port}/v1"), settings, "", {})
+    return _located("server", urlsplit(f"http://127.0.0.1:{port}/v1"), settings, "", None)
 
 
-def _location(
-    role: str, url: SplitResult, settings: ModelSettings, variable: str, headers: dict[str, str]
-) -> Location:
+def _located(
+    role: str, url: SplitResult, settings: ModelSettings, key_variable: str, row: Provider | None
+) -> Endpoint:
+    headers: dict[str, str] = {}
     path = _ROUTE.sub("", url.path, count=1)
     deployment = match[1] if (match := _AZURE_DEPLOYMENT.search(path)) else ""
-    if key := _read(variable):
+    if key := variable(key_variable):
         headers["authorization"] = f"Bearer {key}"
         if deployment and not key.startswith("eyJ"):  # An Entra token goes only as a bearer.
             headers["api-key"] = key
@@ -78,14 +84,14 @@ def _location(
     if any(login):
         if key:
             raise UsageError(
-                f"The {role} has a login in its URL and a key in {variable}. Keep one."
+                f"The {role} has a login in its URL and a key in {key_variable}. Keep one."
             )
         headers["authorization"] = f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
     headers |= {name.lower(): value.strip() for name, value in settings.headers.items()}
     if not all(_HEADER_NAME.fullmatch(n) and _fits_header(v) for n, v in headers.items()):
         raise UsageError(
             f"The {role}'s key or headers hold a character that HTTP does not allow, such as a "
-            f"line break or a curly quote. Check {variable} and `headers`."
+            f"line break or a curly quote. Check {key_variable} and `headers`."
         )
     in_path = [part for part in path.split("/") if looks_like_token(part) and part != deployment]
     query = dict(parse_qsl(url.query.replace("+", "%2B")))
@@ -94,11 +100,12 @@ def _location(
     keys = [key, login[1] or login[0], *in_path, *(k for f in fields for k in credentials(f))]
     keys += [value for value in (*headers.values(), *query.values()) if len(value) >= 12]
     origin = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}"
-    return Location(
+    return Endpoint(
         address=origin + "/".join(MASK if part in in_path else part for part in path.split("/")),
-        key_variable=variable,
+        key_variable=key_variable,
         deployment=deployment,
         is_local=url.hostname in ("localhost", "127.0.0.1", "::1"),
+        provider=row or Provider(url=origin),
         base_url=origin + path,
         query=url.query,
         headers=headers,
@@ -119,14 +126,14 @@ def _split(role: str, url: str) -> SplitResult:
 
 def _key_variable(role: str, settings: ModelSettings) -> str:
     named = settings.api_key_env
-    if named and not _read(named):
+    if named and not variable(named):
         shown = named if named.isupper() or not looks_like_token(named) else "a variable"
         raise UsageError(f"The {role}'s api_key_env names {shown}, which is not set. Set it.")
     return named or f"VLMGUARD_{re.sub(r'[^A-Z0-9]', '_', role.upper())}_API_KEY"
 
 
-def _read(variable: str) -> str:
-    return os.environ.get(variable, "").strip()
+def _is_at(row: Provider, url: SplitResult) -> bool:
+    return isinstance(row.url, str) and urlsplit(row.url).hostname == url.hostname
 
 
 def _fits_header(value: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_vlmguard.models.response import Problem, Response, dig
+from pytest_vlmguard.models.http.response import Problem, Response, dig
 from pytest_vlmguard.models.settings import BlockRule
 
 HOW_TO_DESCRIBE = (
@@ -42,11 +42,11 @@ _STOCK_REPLIES = {
 }
 
 
-def block_in_problem(status: int, problem: Problem) -> str:
+def block_in_problem(status: int, problem: Problem, own_codes: tuple[str, ...] = ()) -> str:
     """The signal's name, or "". It is never the server's own text, which may quote a reply."""
     if status not in (200, 400, 403, 422, 451, 500):
         return ""
-    if code := next((code for code in _CODES if code in problem.codes), ""):
+    if code := next((code for code in (*_CODES, *own_codes) if code in problem.codes), ""):
         return code
     if "invalid_prompt" in problem.codes and _POLICY.search(problem.message):
         return "invalid_prompt"

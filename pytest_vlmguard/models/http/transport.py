@@ -10,8 +10,8 @@ import msgspec
 import openai
 
 from pytest_vlmguard.core import CallError, FatalError, RejectedError, TransientError
-from pytest_vlmguard.models.location import Location
-from pytest_vlmguard.models.response import Response
+from pytest_vlmguard.models.http.endpoint import Endpoint
+from pytest_vlmguard.models.http.response import Response
 
 MAX_BODY_BYTES = 32_000_000
 _CONNECT_SECONDS = 10
@@ -19,23 +19,23 @@ _URL_LOG = logging.getLogger("httpx2")
 
 
 class Transport:
-    def __init__(self, location: Location) -> None:
-        self._location = location
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
         self._options: openai.RequestOptions = {
-            "headers": {"authorization": openai.omit, **location.headers}
+            "headers": {"authorization": openai.omit, **endpoint.headers}
         }
         self._client = _Client(
             api_key="unused",
-            base_url=location.base_url,
+            base_url=endpoint.base_url,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=openai.DefaultAioHttpClient(
                 follow_redirects=False,
-                trust_env=not location.is_local,  # A proxy has no business with loopback traffic.
+                trust_env=not endpoint.is_local,  # A proxy has no business with loopback traffic.
                 event_hooks={"response": [_limit_size]},
             ),
         )
-        _URL_LOG.addFilter(location.secrets)
+        _URL_LOG.addFilter(endpoint.secrets)
 
     async def send(self, route: str, body: dict[str, Any] | None = None) -> Response:
         """POST the body, or GET without one. Any HTTP answer is returned, whatever its status."""
@@ -47,10 +47,10 @@ class Transport:
 
     async def close(self) -> None:
         await self._client.close()
-        _URL_LOG.removeFilter(self._location.secrets)
+        _URL_LOG.removeFilter(self._endpoint.secrets)
 
     async def _exchange(self, route: str, body: dict[str, Any] | None) -> Response | CallError:
-        url, secrets = self._location.url(route), self._location.secrets
+        url, secrets = self._endpoint.url(route), self._endpoint.secrets
         try:
             if body is None:
                 answer = await self._client.get(url, cast_to=httpx2.Response, options=self._options)
@@ -71,7 +71,7 @@ class Transport:
             OSError,
             UnicodeError,
         ) as error:
-            return _unanswered(error, self._location.address)
+            return _unanswered(error, self._endpoint.address)
         hide = secrets.hide_in_reply if answer.is_success else secrets.hide
         text = hide(answer.content.decode("utf-8-sig", errors="replace"))
         return Response(answer.status_code, answer.headers, text)

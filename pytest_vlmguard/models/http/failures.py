@@ -5,9 +5,9 @@ from textwrap import shorten
 
 from pytest_vlmguard.core import CallError, ErrorKind, FatalError, RejectedError, TransientError
 from pytest_vlmguard.core.text import printable
-from pytest_vlmguard.models.blocks import HOW_TO_DESCRIBE
-from pytest_vlmguard.models.location import Location
-from pytest_vlmguard.models.response import Problem, Response
+from pytest_vlmguard.models.http.blocks import HOW_TO_DESCRIBE
+from pytest_vlmguard.models.http.endpoint import Endpoint
+from pytest_vlmguard.models.http.response import Problem, Response
 
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_exceeded|budget_exceeded"
@@ -38,7 +38,7 @@ def is_explained(error: CallError) -> bool:
     return is_overload or is_unfit or isinstance(error, FatalError)
 
 
-def failure(response: Response, problem: Problem, location: Location) -> CallError:
+def failure(response: Response, problem: Problem, endpoint: Endpoint) -> CallError:
     status, cause = response.status, f"HTTP {response.status}"
     if status < 300:
         # Once generation has begun, a gateway can report a failure only in the body.
@@ -47,7 +47,7 @@ def failure(response: Response, problem: Problem, location: Location) -> CallErr
     words = " ".join([*problem.codes, problem.message[:2000].lower()])
     message = _QUOTED.sub("[...]", problem.message[:2000])
     said = printable(shorten(message or " ".join(problem.codes), 240))
-    said = f"{location.address} says: {said.rstrip('.')}." if said else f"from {location.address}."
+    said = f"{endpoint.address} says: {said.rstrip('.')}." if said else f"from {endpoint.address}."
 
     if status < 400:
         return FatalError(cause, f"{said} Redirects are not followed: name the final address.")
@@ -56,7 +56,7 @@ def failure(response: Response, problem: Problem, location: Location) -> CallErr
     if _SUSPENDED.search(words):
         return FatalError("access suspended", f"{cause}, {said} Ask the provider.")
     if status == 401 or (status < 500 and _BAD_KEY.search(words)):
-        return FatalError(cause, f"{said} Put a valid key in {location.key_variable}.")
+        return FatalError(cause, f"{said} Put a valid key in {endpoint.key_variable}.")
     if _BLIND.search(words):
         return RejectedError(
             "images not supported", f"{said} Name a vision model.", kind=ErrorKind.NO_IMAGES

@@ -9,16 +9,16 @@ from pytest_vlmguard.core import CallError, Conversation, Options, Reply, UsageE
 from pytest_vlmguard.core.openai_messages import openai_content, to_openai
 from pytest_vlmguard.core.text import printable, well_formed
 from pytest_vlmguard.models.base import TOP_LOGPROBS, Backend
-from pytest_vlmguard.models.blocks import HOW_TO_DESCRIBE, block_in_problem
-from pytest_vlmguard.models.dialect import Dialect
-from pytest_vlmguard.models.failures import failure
-from pytest_vlmguard.models.location import OPENAI_URL, Location
-from pytest_vlmguard.models.reading import read_completion, read_moderation
-from pytest_vlmguard.models.response import Response, dig
+from pytest_vlmguard.models.http.blocks import HOW_TO_DESCRIBE, block_in_problem
+from pytest_vlmguard.models.http.endpoint import Endpoint
+from pytest_vlmguard.models.http.failures import failure
+from pytest_vlmguard.models.http.parse_response import read_completion, read_moderation
+from pytest_vlmguard.models.http.request_fields import RequestFields
+from pytest_vlmguard.models.http.response import Response, dig
 from pytest_vlmguard.models.settings import ModelSettings
 
 if TYPE_CHECKING:
-    from pytest_vlmguard.models.transport import Transport
+    from pytest_vlmguard.models.http.transport import Transport
 
 _PATHS = {"chat": "chat/completions", "completions": "completions", "moderations": "moderations"}
 _LOOKUP_SECONDS = 15
@@ -27,16 +27,15 @@ _LOOKUP_SECONDS = 15
 class HttpModel(Backend):
     if_empty = f"the reply has no text and no sign of a block. {HOW_TO_DESCRIBE}"
 
-    def __init__(self, role: str, settings: ModelSettings, name: str, location: Location) -> None:
-        super().__init__(role, settings, name=name or location.deployment, address=location.address)
-        self._location = location
+    def __init__(self, role: str, settings: ModelSettings, name: str, endpoint: Endpoint) -> None:
+        super().__init__(role, settings, name=name or endpoint.deployment, address=endpoint.address)
+        self._endpoint = endpoint
         self._transport: Transport | None = None
-        is_openai = location.address == OPENAI_URL
-        self._dialect = Dialect(cap_field="max_completion_tokens") if is_openai else Dialect()
+        self._fields = RequestFields(cap_field=endpoint.provider.cap_field)
 
     async def _start(self) -> None:
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.transport")
-        self._transport = module.Transport(self._location)
+        self._transport = module.Transport(self._endpoint)
         self.name = self.name or await self._only_model()
 
     async def _stop(self) -> None:
@@ -54,26 +53,26 @@ class HttpModel(Backend):
     async def deliver(self, conversation: Conversation, options: Options) -> Reply:
         read = read_moderation if options.route == "moderations" else read_completion
         return read(
-            await self._negotiate(conversation, options), self.settings.blocks, self._location
+            await self._negotiate(conversation, options), self.settings.blocks, self._endpoint
         )
 
     async def _negotiate(self, conversation: Conversation, options: Options) -> Response:
         """Send once, and again only without a field that the endpoint has just refused."""
         body = self._body(conversation, options)
-        dialect = known = self._dialect
+        fields = known = self._fields
         fixed_cap = self.settings.max_tokens is not None
-        sent = dialect.translate(body, fixed_cap=fixed_cap)
+        sent = fields.translate(body, fixed_cap=fixed_cap)
         while True:
             response = await self._send(
                 _PATHS[options.route], sent | self.settings.extra_body, self.settings.timeout
             )
             if not response.problem:
                 # Kept only once it works: an over-long prompt draws the same complaint as a cap.
-                if dialect is not known:
-                    self._dialect = dialect
+                if fields is not known:
+                    self._fields = fields
                 return response
-            dialect = dialect.corrected(sent, response)
-            refused, sent = sent, dialect.translate(body, fixed_cap=fixed_cap)
+            fields = fields.corrected(sent, response)
+            refused, sent = sent, fields.translate(body, fixed_cap=fixed_cap)
             if sent == refused or block_in_problem(response.status, response.problem):
                 return response
 
@@ -101,7 +100,7 @@ class HttpModel(Backend):
     async def _listed_models(self) -> list[str]:
         response = await self._send("models", None, min(self.settings.timeout, _LOOKUP_SECONDS))
         if response.problem:
-            raise failure(response, response.problem, self._location)
+            raise failure(response, response.problem, self._endpoint)
         listed = dig(response.body, "data")
         names = [dig(entry, "id") for entry in listed] if isinstance(listed, list) else []
         return [well_formed(name) for name in names if isinstance(name, str) and name]

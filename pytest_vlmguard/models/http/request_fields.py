@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_vlmguard.models.response import Response, dig
+from pytest_vlmguard.models.http.response import Response, dig
 
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|n't support|deprecated|not allowed|unknown name"
@@ -13,7 +13,7 @@ _CAP = re.compile(r"max_(completion_|new_|output_)?tokens|output tokens|in the c
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Dialect:
+class RequestFields:
     cap_field: str = "max_tokens"
     """Ollama ignores `max_completion_tokens` in silence, so the other is tried first."""
     unsupported: frozenset[str] = frozenset()
@@ -28,8 +28,8 @@ class Dialect:
                 sent[self.cap_field] = cap
         return sent
 
-    def corrected(self, sent: dict[str, Any], response: Response) -> "Dialect":
-        """What to try next. The same dialect, if the response is no complaint about a field."""
+    def corrected(self, sent: dict[str, Any], response: Response) -> "RequestFields":
+        """What to try next. The same fields, if the response is no complaint about a field."""
         if not response.problem or response.status not in (400, 422):
             return self
         problem = response.problem
