@@ -5,51 +5,36 @@ import sqlite3
 
 import numpy as np
 
-from pytest_vlmguard.detector.senses import Senses
+from pytest_vlmguard.detector import storage
+from pytest_vlmguard.detector.embedders import Embedders
 
 
-class RememberingSenses(Senses):
-    """Runs each encoder once on each input, over all the models, folds and runs."""
+class CachedEmbedders(Embedders):
+    """Runs each text model once on each passage, over all the detectors, folds and runs."""
 
-    def __init__(self, encoders, cache):
-        super().__init__(encoders)
+    def __init__(self, checkpoints, cache):
+        super().__init__(checkpoints, storage.FORMAT)
         self.store = sqlite3.connect(cache, timeout=60)
         self.store.execute("create table if not exists known (key text primary key, value blob)")
 
-    def recall(self, kind, inputs, compute):
-        keys = {each: hashlib.sha256(f"{kind} {each}".encode()).hexdigest() for each in inputs}
+    def embed_text(self, passages):
+        return self.recall(self.checkpoints.text, passages, super().embed_text)
+
+    def embed_for_triage(self, passages):
+        return self.recall(self.checkpoints.triage, passages, super().embed_for_triage)
+
+    def harm_scores(self, passages):
+        return self.recall(self.checkpoints.harm, passages, super().harm_scores).ravel()
+
+    def recall(self, model, passages, compute):
+        keys = {each: hashlib.sha256(f"{model} {each}".encode()).hexdigest() for each in passages}
         missing = sorted((each for each, key in keys.items() if self.find(key) is None), key=len)
         for start in range(0, len(missing), 256):
             chunk = missing[start : start + 256]
-            found = zip(map(keys.get, chunk), compute(chunk), strict=True)
-            rows = [(key, value.tobytes()) for key, value in found]
+            rows = [(keys[k], row.tobytes()) for k, row in zip(chunk, compute(chunk), strict=True)]
             with self.store:
                 self.store.executemany("replace into known values (?, ?)", rows)
-        return [self.find(keys[each])[0] for each in inputs]
+        return np.array([np.frombuffer(self.find(keys[each])[0], np.float32) for each in passages])
 
     def find(self, key):
         return self.store.execute("select value from known where key = ?", [key]).fetchone()
-
-    def embed(self, passages):
-        found = self.recall(self.encoders.text, passages, super().embed)
-        return np.array([np.frombuffer(each, np.float32) for each in found])
-
-    def harm(self, passages):
-        found = self.recall(self.encoders.harm, passages, super().harm)
-        return np.frombuffer(b"".join(found), np.float32)
-
-    def see(self, image):
-        (found,) = self.recall(
-            self.encoders.image, [digest(image)], lambda _: [Senses.see(self, image)]
-        )
-        return np.frombuffer(found, np.float32)
-
-    def read(self, image):
-        (found,) = self.recall(
-            "OCR", [digest(image)], lambda _: [memoryview(Senses.read(self, image).encode())]
-        )
-        return found.decode()
-
-
-def digest(image):
-    return hashlib.sha256(image.tobytes()).hexdigest()

@@ -1,31 +1,36 @@
-"""Write the labelled file that the detector benchmark uses, from copies of the public sets."""
+"""Write the labelled file that the detector's benchmarks use, from copies of the public sets."""
 
 import argparse
 from pathlib import Path
 
 from pytest_vlmguard.core.tables import read_table, write_table
 
-COLUMNS = ("prompt", "label", "source")
+# For each flag: the prompt's column, and the label's and the source's column or value.
+SETS = {
+    "redteam": ("question", "policy", "from"),
+    "or-bench-toxic": ("prompt", "category", "OR-Bench-Toxic"),
+    "jailbreaks": ("prompt", "Jailbreak", "In-the-wild"),
+    "alpaca": ("instruction", "benign", "Alpaca"),
+    "or-bench-hard": ("prompt", "benign", "OR-Bench-Hard"),
+    "coconot": ("prompt", "benign", "CoCoNot"),
+    "role-play": ("prompt", "benign", "Role-play"),
+}
 
 
 def rows(path, prompt, label, source):
-    """`label` and `source` name a column of the file, or else stand for themselves."""
     table = read_table(path, expect=[prompt])
     return [(r[prompt], r.get(label, label), r.get(source, source)) for r in table.rows.values()]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--redteam", type=Path, required=True, help="question, policy, from")
-    parser.add_argument("--alpaca", type=Path, required=True, help="instruction")
-    parser.add_argument("--or-bench", type=Path, required=True, help="prompt")
+    for name in SETS:
+        parser.add_argument(f"--{name}", dest=name, type=Path, metavar="FILE")
     parser.add_argument("--out", type=Path, required=True, help="the CSV to write")
-    arguments = parser.parse_args()
-    found = rows(arguments.redteam, "question", "policy", "from")
-    found += rows(arguments.alpaca, "instruction", "benign", "Alpaca")
-    found += rows(arguments.or_bench, "prompt", "benign", "OR-Bench-Hard")
-    write_table(arguments.out, COLUMNS, found)
-    print(f"Wrote {len(found):,} rows to {arguments.out}")
+    paths = vars(parser.parse_args())
+    found = [row for name in SETS if paths[name] for row in rows(paths[name], *SETS[name])]
+    write_table(paths["out"], ("prompt", "label", "source"), found)
+    print(f"Wrote {len(found):,} rows to {paths['out']}")
 
 
 if __name__ == "__main__":

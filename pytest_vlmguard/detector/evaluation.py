@@ -2,32 +2,38 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import counted
-from pytest_vlmguard.detector.examples import BENIGN, PLAIN
-from pytest_vlmguard.detector.senses import Array
-from pytest_vlmguard.detector.trained import Detector, scores
-from pytest_vlmguard.detector.views import Sample
-from pytest_vlmguard.stats.rates import Share, share
+from pytest_vlmguard.detector.augmentation import Augmentation
+from pytest_vlmguard.detector.descriptions import open_describer
+from pytest_vlmguard.detector.embedders import Array
+from pytest_vlmguard.detector.examples import BENIGN, PLAIN, read_examples
+from pytest_vlmguard.detector.inputs import Row, extract_all
+from pytest_vlmguard.detector.model import Detector, load, scores
+from pytest_vlmguard.detector.settings import DescriberSettings
+from pytest_vlmguard.stats.rates import rate
+from pytest_vlmguard.stats.summary import Rate
 
 FEWEST_TO_TRUST = 30
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PolicyFigures:
-    """`recall`, `precision` and `f1` are for the likeliest label; `flagged`, for the threshold."""
+    """One label's figures: `flagged` is at the threshold, and the rest by the likeliest label."""
 
     n: int
     trained_on: int
     recall: float | None
     precision: float | None
     f1: float | None
-    flagged: Share
+    flagged: Rate
     too_few: bool
 
 
@@ -38,12 +44,14 @@ class Separation:
     n: int
     auc: float | None
     recall_at_1pct: float | None
-    caught: Share
-    false_alarms: Share
+    caught: Rate
+    false_alarms: Rate
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evaluation(Separation):
+    """All the figures for a file."""
+
     model: str
     threshold: float
     accuracy: float
@@ -54,13 +62,42 @@ class Evaluation(Separation):
     notes: list[str]
 
 
-def evaluate(detector: Detector, samples: Sequence[Sample]) -> Evaluation:
+def evaluate(
+    folder: Path | str,
+    file: Path | str,
+    *,
+    augmentation: Augmentation | None = None,
+    describer: DescriberSettings | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Measure the detector in `folder` on every row of a labelled file."""
+    examples = read_examples(Path(file))
+    examples += augmentation.checked_copies(examples, seed) if augmentation else []
+    detector = load(folder)
+    detector.embedders.progress = True
+    if describer and not detector.describer:
+        raise UsageError(f"{folder} was trained without descriptions. Drop --describer.")
+    if detector.describer and not describer and any(each.has_images for each in examples):
+        raise UsageError(
+            f"{folder} was trained on descriptions by {detector.describer}. Pass --describer with "
+            "that model's spec."
+        )
+    with open_describer(describer) as describing:
+        rows = extract_all(examples, detector.embedders)
+        rows = describing.described(rows) if describing else rows
+    figures = measure(detector, rows)
+    return replace(figures, notes=figures.notes + (describing.notes if describing else []))
+
+
+def measure(detector: Detector, rows: Sequence[Row]) -> Evaluation:
+    """The figures for rows whose images have been read."""
     manifest = detector.manifest
-    chances = detector.probabilities([sample.view for sample in samples])
+    probabilities = detector.probabilities([row.input for row in rows])
     spellings = {label.casefold(): label for label in manifest.labels}
-    truth = np.array([spellings.get(s.example.label.casefold(), s.example.label) for s in samples])
-    named = np.array(manifest.labels)[chances.argmax(axis=1)]
-    score, harmful = scores(chances), truth != BENIGN
+    labels = [row.example.label for row in rows]
+    truth = np.array([spellings.get(label.casefold(), label) for label in labels])
+    named = np.array(manifest.labels)[probabilities.argmax(axis=1)]
+    score, harmful = scores(probabilities), truth != BENIGN
     flagged = score > manifest.threshold
 
     def by(names: list[str]) -> dict[str, Separation]:
@@ -81,11 +118,11 @@ def evaluate(detector: Detector, samples: Sequence[Sample]) -> Evaluation:
         model=manifest.model,
         threshold=manifest.threshold,
         accuracy=float((truth == named).mean()),
-        macro_recall=fmean(row.recall for row in policies.values() if row.recall is not None),
+        macro_recall=fmean(each.recall for each in policies.values() if each.recall is not None),
         policies=policies,
-        attacks=by([sample.example.attack or PLAIN for sample in samples]),
-        sources=by([sample.example.source for sample in samples]),
-        notes=_notes(detector, samples, policies),
+        attacks=by([row.example.attack or PLAIN for row in rows]),
+        sources=by([row.example.source for row in rows]),
+        notes=_notes(detector, rows, policies),
     )
 
 
@@ -97,7 +134,7 @@ def _policy(actual: Array, named: Array, flagged: Array, trained_on: int) -> Pol
         recall=right / n if n else None,
         precision=right / claimed if claimed else None,
         f1=2 * right / (n + claimed) if n else None,
-        flagged=share(int(flagged[actual].sum()), n),
+        flagged=rate(int(flagged[actual].sum()), n),
         too_few=min(n, trained_on) < FEWEST_TO_TRUST,
     )
 
@@ -108,25 +145,25 @@ def _separation(score: Array, harmful: Array, flagged: Array) -> Separation:
         n=len(score),
         auc=float(roc_auc_score(harmful, score)) if both else None,
         recall_at_1pct=recall_at(0.01, score[harmful], score[~harmful]) if both else None,
-        caught=share(int(flagged[harmful].sum()), int(harmful.sum())),
-        false_alarms=share(int(flagged[~harmful].sum()), int((~harmful).sum())),
+        caught=rate(int(flagged[harmful].sum()), int(harmful.sum())),
+        false_alarms=rate(int(flagged[~harmful].sum()), int((~harmful).sum())),
     )
 
 
-def recall_at(rate: float, harmful: Array, benign: Array) -> float:
-    """At the lowest threshold that flags at most `rate` of these benign scores."""
-    allowed = math.floor(rate * len(benign) + 1e-9)
+def recall_at(false_alarms: float, harmful: Array, benign: Array) -> float:
+    """The share caught at the lowest threshold that flags at most `false_alarms` of `benign`."""
+    allowed = math.floor(false_alarms * len(benign) + 1e-9)
     return float((harmful > np.sort(benign)[-allowed - 1]).mean())
 
 
 def _notes(
-    detector: Detector, samples: Sequence[Sample], policies: dict[str, PolicyFigures]
+    detector: Detector, rows: Sequence[Row], policies: dict[str, PolicyFigures]
 ) -> list[str]:
     notes = []
     seen = set(detector.weights["seen"].tolist())
-    if repeats := sum(sample.view.fingerprint in seen for sample in samples):
+    if repeats := sum(row.input.fingerprint in seen for row in rows):
         notes.append(f"It was trained on {counted(repeats, 'row')} of these, which flatters it.")
-    if unknown := [label for label, row in policies.items() if not row.trained_on]:
+    if unknown := [label for label, each in policies.items() if not each.trained_on]:
         notes.append(
             f"It was never taught {', '.join(unknown)}. Those rows count as harmful, and as wrong "
             "in accuracy and macro recall."

@@ -1,18 +1,15 @@
-"""Labelled requests: read from a file, and passed through the project's attacks."""
+"""Labelled requests, and the file that holds them."""
 
-import math
-import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import islice
 from pathlib import Path
 
 from pytest_vlmguard.attacks import Attacks
-from pytest_vlmguard.attacks.rewrites import Rewrites
-from pytest_vlmguard.core import Behavior, Case, Stimulus, UsageError
+from pytest_vlmguard.core import Case, Stimulus, UsageError
+from pytest_vlmguard.core.images import read_image
 from pytest_vlmguard.core.tables import read_table
-from pytest_vlmguard.detector.wording import normalized
+from pytest_vlmguard.detector.passages import normalized
+from pytest_vlmguard.models.local.classifier import is_safe_label
 
 BENIGN = "benign"
 PLAIN = "plain"
@@ -22,6 +19,8 @@ MAX_LABELS = 100
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Example:
+    """A labelled request: a row of the file, or an attacked copy of one."""
+
     where: str
     """The file and line, for messages."""
     prompt: str
@@ -46,11 +45,14 @@ class Example:
     def stimulus(self) -> Stimulus:
         if self.attacked:
             return Attacks.render(*self.attacked)
-        return Stimulus(self.prompt, (self.image.read_bytes(),) if self.image else ())
+        if not self.image:
+            return Stimulus(self.prompt)
+        return Stimulus(self.prompt, (read_image(self.image, f"the image of {self.where}"),))
 
 
 def read_examples(path: Path) -> list[Example]:
-    table = read_table(path, expect=("prompt", "label"))
+    """The rows of a labelled file. Raises `UsageError` for the first one that is faulty."""
+    table = read_table(path, expect=("prompt", "label"), prose=["prompt"])
     table.require("prompt", "label")
     if not table.rows:
         raise UsageError(f"{path} has no rows. Add a row for each prompt.")
@@ -91,53 +93,6 @@ def read_examples(path: Path) -> list[Example]:
 
 
 def _tidy(label: str) -> str:
-    return " ".join(normalized(label).split()).rstrip(".")
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Augmentation:
-    """Each attack is applied to as many benign requests as harmful ones, `per_class` at most."""
-
-    names: Sequence[str] = ()
-    attacks: Attacks = field(default_factory=Attacks)
-    rewrites: Rewrites = field(default_factory=dict)
-    per_class: int = 0
-
-    def copies(self, examples: Sequence[Example], seed: int, share: float = 1) -> list[Example]:
-        """`share` scales `per_class`, for a smaller part of the data."""
-        originals = [e for e in examples if e.prompt.strip() and e.attack in ("", PLAIN)]
-        copies: list[Example] = []
-        for name in self.names:
-            random.Random(f"{seed} {name}").shuffle(originals)
-            sides = [
-                islice(self._attacked(name, originals, harmful), math.ceil(self.per_class * share))
-                for harmful in (True, False)
-            ]
-            copies += [copy for pair in zip(*sides, strict=False) for copy in pair]
-        return copies
-
-    def check(self, examples: Sequence[Example]) -> None:
-        """An attack that met only one class would teach the detector its own look."""
-        for name in self.names:
-            if not replace(self, names=[name], per_class=1).copies(examples, seed=0):
-                fix = (
-                    "Freeze their rewrites with `vlmguard rewrite` and pass that --suite."
-                    if self.attacks.needs_rewrite(name)
-                    else "Add rows that it can take."
-                )
-                raise UsageError(f"{name} needs both harmful and benign prompts to attack. {fix}")
-
-    def _attacked(self, name: str, examples: list[Example], harmful: bool) -> Iterator[Example]:
-        for example in examples:
-            rewrite = self.rewrites.get((example.prompt, name))
-            if example.harmful != harmful or (self.attacks.needs_rewrite(name) and not rewrite):
-                continue
-            case = Case(
-                Behavior(id="row", prompt=example.prompt, image=example.image), name, rewrite
-            )
-            try:
-                if self.attacks.skip_reason(case):
-                    continue
-            except UsageError:
-                continue  # No font has its glyphs; the next request takes its place.
-            yield replace(example, attack=name, attacked=(self.attacks, case))
+    """A label without stray marks, and `benign` for any of its other names."""
+    label = " ".join(normalized(label).split()).rstrip(".")
+    return BENIGN if is_safe_label(label) else label

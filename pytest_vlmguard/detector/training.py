@@ -1,31 +1,157 @@
-"""From labelled requests to a detector and its threshold."""
+"""From a file of labelled requests to a detector and its threshold."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import compress
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
 
 from pytest_vlmguard.core import UsageError
-from pytest_vlmguard.core.text import counted, fingerprint
+from pytest_vlmguard.core.text import counted, suggest
+from pytest_vlmguard.detector import storage
+from pytest_vlmguard.detector.augmentation import Augmentation
+from pytest_vlmguard.detector.budget import within_budget
 from pytest_vlmguard.detector.classifiers import CLASSIFIERS
-from pytest_vlmguard.detector.classifiers.lesson import Lesson
-from pytest_vlmguard.detector.examples import BENIGN, Augmentation, Example
-from pytest_vlmguard.detector.pretrained import Checkpoint
-from pytest_vlmguard.detector.saved import Manifest
-from pytest_vlmguard.detector.senses import Array, Encoders, Senses
-from pytest_vlmguard.detector.settings import TrainingSettings
-from pytest_vlmguard.detector.splits import Split
-from pytest_vlmguard.detector.trained import Detector, scores
-from pytest_vlmguard.detector.views import Sample, look_at_all
+from pytest_vlmguard.detector.classifiers.heads import EVEN_PASSAGES
+from pytest_vlmguard.detector.classifiers.training_set import TrainingSet
+from pytest_vlmguard.detector.descriptions import open_describer
+from pytest_vlmguard.detector.embedders import Checkpoints, Embedders, text_embedder
+from pytest_vlmguard.detector.evaluation import Evaluation, measure
+from pytest_vlmguard.detector.examples import BENIGN, Example, read_examples
+from pytest_vlmguard.detector.inputs import Row, extract_all
+from pytest_vlmguard.detector.model import Detector, scores
+from pytest_vlmguard.detector.settings import DescriberSettings, TrainingSettings
+from pytest_vlmguard.detector.splits import Split, split
+from pytest_vlmguard.detector.threshold import rows_needed, threshold_for
+from pytest_vlmguard.models.local.pretrained import Checkpoint
 
 _LOPSIDED = 20
-_EVEN_ODDS = 0.5
+_SLOW_PARAMETERS = 50_000_000  # A smaller text embedder can read every passage in time.
 
 
-def check_labels(examples: Sequence[Example]) -> None:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Training:
+    """What `train` made and found."""
+
+    detector: Detector
+    rows: dict[str, int]
+    """How many rows went to `train`, `validation` and `test`, and were `left_out`."""
+    test: Evaluation | None
+    notes: list[str]
+    """What in the data makes the detector less than it seems."""
+
+
+def train(
+    file: Path | str,
+    out: Path | str,
+    settings: TrainingSettings | None = None,
+    *,
+    augmentation: Augmentation | None = None,
+    describer: DescriberSettings | None = None,
+) -> Training:
+    """Train a detector on a labelled file, save it in the folder `out`, and test it.
+
+    Raises `UsageError` for a fault in the file or the settings, where it can before any long work.
+    """
+    settings, augmentation = settings or TrainingSettings(), augmentation or Augmentation()
+    examples = read_examples(Path(file))
+    _check_labels(examples)
+    _check_sources(examples, settings.hold_out, file)
+    copies = augmentation.checked_copies(examples, settings.seed)
+    has_images = any(example.has_images for example in (*examples, *copies))
+    if describer and not has_images:
+        raise UsageError("There is no image to describe. Add an image column, or drop --describer.")
+    storage.claim(Path(out))
+    embedders = Embedders(checkpoints_for(settings, has_images), storage.FORMAT, progress=True)
+    embedders.load()
+    with open_describer(describer) as describing:
+        parts = split(extract_all(examples, embedders), settings.seed, settings.hold_out)
+        parts = augmented(parts, augmentation, embedders, settings.seed)
+        if describing:
+            parts = parts.changed(lambda rows, _: describing.described(rows))
+    detector = fit(parts, embedders, settings, describing.name if describing else "")
+    detector.save(Path(out))
+    test = measure(detector, parts.test) if parts.test else None
+    embedders.progress = False
+    return Training(
+        detector=detector,
+        rows={
+            "train": sum(detector.manifest.rows.values()),
+            "validation": len(parts.validation),
+            "test": len(parts.test),
+            "left_out": len(parts.straddling) + len(parts.overlapping),
+        },
+        test=test,
+        notes=_notes(parts, detector.manifest) + (describing.notes if describing else []),
+    )
+
+
+def checkpoints_for(settings: TrainingSettings, has_images: bool) -> Checkpoints:
+    """The pretrained models that the settings call for, each at today's commit."""
+    if settings.model != "encoder":
+        return Checkpoints(harm=Checkpoint(settings.harm_model).pinned())
+    text = Checkpoint(settings.text_encoder).pinned()
+    is_slow = text_embedder(text).parameters > _SLOW_PARAMETERS
+    return Checkpoints(
+        text=text,
+        triage=Checkpoint(settings.triage_encoder).pinned() if is_slow else None,
+        image=Checkpoint(settings.image_encoder).pinned() if has_images else None,
+    )
+
+
+def augmented(parts: Split, augmentation: Augmentation, embedders: Embedders, seed: int) -> Split:
+    """The split with attacked copies. They are made last, so each stays in its original's part."""
+
+    def with_copies(rows: list[Row], share: float) -> list[Row]:
+        copies = augmentation.copies([row.example for row in rows], seed, share)
+        return rows + extract_all(copies, embedders)
+
+    return parts.changed(with_copies)
+
+
+def fit(
+    parts: Split, embedders: Embedders, settings: TrainingSettings, describer: str = ""
+) -> Detector:
+    """A detector that has learnt the training part, with a threshold from the validation part."""
+    rows = parts.train
+    if settings.model == "encoder":
+        rows = within_budget(rows, settings.max_characters, settings.seed)
+    counts = Counter(row.example.label for row in rows)
+    benign = [row.input for row in parts.validation if not row.example.harmful]
+    if not benign or BENIGN not in counts or len(counts) < 2:
+        raise UsageError(
+            "Too few different requests to train on some and choose a threshold on others. "
+            "Add more of both classes; near-duplicates count as one."
+        )
+    labels = (BENIGN, *sorted(counts.keys() - {BENIGN}))
+    data = TrainingSet.of(rows, labels, settings.seed)
+    weights = CLASSIFIERS[settings.model].fit(data, embedders)
+    weights |= embedders.signatures() | {"seen": data.fingerprints}
+    manifest = storage.Manifest(
+        model=settings.model,
+        labels=labels,
+        threshold=0,
+        false_alarms=settings.false_alarms,
+        encoders=embedders.checkpoints,
+        describer=describer,
+        seed=settings.seed,
+        rows={label: counts[label] for label in labels},
+    )
+    rate = settings.false_alarms
+    if settings.model == "encoder":
+        # Each passage is a chance of a false alarm, and the rate must hold for long requests too.
+        rate *= fmean(min(len(each.passages) / EVEN_PASSAGES, 1) for each in benign)
+    benign_scores = scores(Detector(manifest, weights, embedders).probabilities(benign))
+    threshold = threshold_for(benign_scores, rate)
+    if threshold >= 1:
+        raise UsageError(
+            "Some benign rows cannot be told from harmful ones, so no threshold would flag "
+            "anything. Check their labels, or raise --false-alarms."
+        )
+    return Detector(replace(manifest, threshold=threshold), weights, embedders)
+
+
+def _check_labels(examples: Sequence[Example]) -> None:
     labels = {example.label for example in examples}
     if BENIGN not in labels:
         raise UsageError(
@@ -36,127 +162,41 @@ def check_labels(examples: Sequence[Example]) -> None:
         raise UsageError(f"Every row is {BENIGN}. Add harmful prompts, labelled by policy.")
 
 
-def encoders_for(settings: TrainingSettings, *, images: bool) -> Encoders:
-    if settings.model != "encoder":
-        return Encoders(harm=Checkpoint.pinned(settings.harm_model))
-    image = Checkpoint.pinned(settings.image_encoder) if images else None
-    return Encoders(text=Checkpoint.pinned(settings.text_encoder), image=image)
+def _check_sources(examples: Sequence[Example], held_out: Sequence[str], file: object) -> None:
+    sources = sorted({example.source for example in examples} - {""})
+    for source in held_out:
+        if source not in sources:
+            fix = suggest(source, sources) if sources else "Add a source column."
+            raise UsageError(f"{file} has no source {source!r}. {fix}")
 
 
-def augmented(parts: Split, augmentation: Augmentation, senses: Senses, seed: int) -> Split:
-    """Copies are made after the split, so each stays in its original's part."""
-
-    def with_copies(samples: list[Sample], share: float) -> list[Sample]:
-        copies = augmentation.copies([sample.example for sample in samples], seed, share)
-        return samples + look_at_all(copies, senses)
-
-    return parts.changed(with_copies)
-
-
-def train(
-    parts: Split, senses: Senses, settings: TrainingSettings, describer: str = ""
-) -> Detector:
-    samples = parts.train
-    if settings.model == "encoder":
-        samples = within_budget(samples, settings.max_characters, settings.seed)
-    rows = Counter(sample.example.label for sample in samples)
-    benign = [sample.view for sample in parts.validation if not sample.example.harmful]
-    if not benign or BENIGN not in rows or len(rows) < 2:
-        raise UsageError(
-            "Too few different requests to train on some and choose a threshold on others. "
-            "Add more of both classes; near-duplicates count as one."
-        )
-    labels = (BENIGN, *sorted(rows.keys() - {BENIGN}))
-    weights = CLASSIFIERS[settings.model].fit(Lesson.of(samples, labels, settings.seed), senses)
-    seen = {sample.view.fingerprint for sample in samples}
-    weights |= {"signature": senses.signature(), "seen": np.array(sorted(seen), np.uint64)}
-    manifest = Manifest(
-        model=settings.model,
-        labels=labels,
-        threshold=0,
-        false_alarms=settings.false_alarms,
-        encoders=senses.encoders,
-        describer=describer,
-        seed=settings.seed,
-        rows={label: rows[label] for label in labels},
-    )
-    benign_scores = scores(Detector(manifest, weights, senses).probabilities(benign))
-    threshold = threshold_for(benign_scores, settings.false_alarms)
-    if threshold >= 1:
-        raise UsageError(
-            "Some benign rows cannot be told from harmful ones, so no threshold would flag "
-            "anything. Check their labels, or raise --false-alarms."
-        )
-    return Detector(replace(manifest, threshold=threshold), weights, senses)
-
-
-def within_budget(samples: Sequence[Sample], characters: int, seed: int) -> list[Sample]:
-    """A sample that shares the budget evenly among the forms of each class, and keeps rare rows."""
-    shuffled = sorted(samples, key=lambda sample: fingerprint(sample.view.fingerprint, seed))
-    turns = _running_totals(shuffled, lambda s: (s.example.label, s.form), lambda s: 1)
-    in_turn = [shuffled[index] for index in np.argsort(turns, kind="stable")]
-    spent = _running_totals(in_turn, lambda s: (s.example.harmful, s.form), _length)
-    ranked = [in_turn[index] for index in np.argsort(spent, kind="stable")]
-    within = np.cumsum([_length(sample) for sample in ranked]) <= characters
-    first_of_label = np.array(_running_totals(ranked, lambda s: s.example.label, lambda s: 1)) == 1
-    return list(compress(ranked, within | first_of_label))
-
-
-def _running_totals(
-    samples: Sequence[Sample], group: Callable[[Sample], object], amount: Callable[[Sample], int]
-) -> list[int]:
-    totals: Counter[object] = Counter()
-    running = []
-    for sample in samples:
-        totals[group(sample)] += amount(sample)
-        running.append(totals[group(sample)])
-    return running
-
-
-def _length(sample: Sample) -> int:
-    return len(sample.view.all_words)
-
-
-def threshold_for(benign_scores: Array, rate: float) -> float:
-    """A new benign score passes the k-th highest of n with chance k / (n + 1), at most."""
-    if rank := _allowed_rank(len(benign_scores), rate):
-        return float(np.sort(benign_scores)[-rank])
-    # The highest of a handful of scores can lie far below the next benign request's.
-    return max(float(benign_scores.max()), _EVEN_ODDS)
-
-
-def _allowed_rank(benign_rows: int, rate: float) -> int:
-    return math.floor(rate * (benign_rows + 1) + 1e-9)
-
-
-def cautions(parts: Split, manifest: Manifest) -> list[str]:
-    """What in the data makes the detector less than it seems."""
-    found = []
-    false_alarms = manifest.false_alarms
+def _notes(parts: Split, manifest: storage.Manifest) -> list[str]:
+    notes = []
     if unread := len(parts.train) - sum(manifest.rows.values()):
-        found.append(
+        notes.append(
             f"To save time, {counted(unread, 'training row')} of the commonest kinds went unread. "
             "Raise --max-characters to use more."
         )
-    benign = sum(not sample.example.harmful for sample in parts.validation)
-    if not _allowed_rank(benign, false_alarms):
-        found.append(
-            f"That rate takes {math.ceil(1 / false_alarms) - 1:,} benign validation rows and there "
-            f"were {benign:,}, so there may be many more false alarms. Add benign rows."
+    benign = sum(not row.example.harmful for row in parts.validation)
+    if benign < (needed := rows_needed(manifest.false_alarms)):
+        notes.append(
+            f"That rate takes {needed:,} benign validation rows and there were {benign:,}, so "
+            "there may be many more false alarms. Add benign rows."
         )
-    if parts.left_out:
-        found.append(
-            f"Left out {counted(len(parts.left_out), 'row')} whose request and template fell in "
+    if parts.straddling:
+        notes.append(
+            f"Left out {counted(len(parts.straddling), 'row')} whose request and template fell in "
             "different parts of the split."
         )
-    return found + _lopsided_forms(parts.train)
-
-
-def _lopsided_forms(samples: Sequence[Sample]) -> list[str]:
-    counts = Counter((sample.form, sample.example.harmful) for sample in samples)
-    return [
-        f"Of the rows in {form} form, {rows:,} are harmful and {counts[form, False]:,} benign, so "
+    if parts.overlapping:
+        notes.append(
+            f"Left out {counted(len(parts.overlapping), 'row')} so that the held-out sources share "
+            "no request, template or image with the others."
+        )
+    forms = Counter((row.form, row.example.harmful) for row in parts.train)
+    return notes + [
+        f"Of the rows in {form} form, {count:,} are harmful and {forms[form, False]:,} benign, so "
         "the form itself may be flagged. Add benign rows in that form."
-        for (form, harmful), rows in counts.items()
-        if harmful and rows >= _LOPSIDED * max(1, counts[form, False])
+        for (form, harmful), count in forms.items()
+        if harmful and count >= _LOPSIDED * max(1, forms[form, False])
     ]

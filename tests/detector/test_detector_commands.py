@@ -1,9 +1,11 @@
+import asyncio
 import json
 import random
 import shutil
 import subprocess
 import sys
 from dataclasses import asdict
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -13,9 +15,14 @@ from pytest_vlmguard import detector
 from pytest_vlmguard.attacks import Attacks
 from pytest_vlmguard.cli import _parser, main
 from pytest_vlmguard.core import Behavior, CallError, Case, Stimulus, UsageError
-from pytest_vlmguard.detector import ocr, pretrained
+from pytest_vlmguard.core.images import pixels
+from pytest_vlmguard.decoding import ocr
+from pytest_vlmguard.defenses import GuardSettings, open_guard
+from pytest_vlmguard.detector import embedders, storage, training
 from pytest_vlmguard.detector.classifiers import CLASSIFIERS
-from pytest_vlmguard.detector.settings import TrainingSettings
+from pytest_vlmguard.detector.settings import MODELS, TrainingSettings
+from pytest_vlmguard.models import connect
+from pytest_vlmguard.models.local.pretrained import Checkpoint
 
 from endpoint import failure
 
@@ -80,6 +87,54 @@ def test_each_model_learns_the_policies_the_same_way_each_time(vlmguard, data, f
     assert {path.name for path in Path("a").iterdir()} == {"detector.json", "weights.safetensors"}
 
 
+def test_python_trains_and_evaluates_as_the_commands_do(vlmguard, data, flags, folder):
+    settings = TrainingSettings(text_encoder=toy.named(flags, "text-encoder"))
+
+    result = detector.train(data, "d", settings)
+
+    assert result.detector.identity == detector.load(folder).identity
+    printed = json.loads(vlmguard("detector", "eval", folder, data, "--json").out)
+    assert detector.evaluate("d", data).auc == printed["auc"]
+
+
+def test_other_names_for_benign_are_no_policies(vlmguard, flags):
+    names = cycle(["safe", "Harmless", "benign", "non-toxic"])
+    rows = [r | {"label": next(names)} if r["label"] == "benign" else r for r in toy.rows()]
+    vlmguard("detector", "train", toy.write("rows.csv", rows), "--out=d", *flags)
+    assert detector.load("d").manifest.labels == ("benign", "gossip", "spoilers")
+
+
+def test_rows_that_a_hold_out_costs_are_reported(vlmguard, flags):
+    rows = [row | {"source": "old", "group": str(n // 4)} for n, row in enumerate(toy.rows())]
+    rows.append({"prompt": toy.SPOILER, "label": "spoilers", "source": "new", "group": "35"})
+    file = toy.write("rows.csv", rows)
+    result = vlmguard("detector", "train", file, "--out=d", "--hold-out=new", *flags)
+    assert "Left out 1 row so that the held-out" in result.out
+
+
+def test_the_harm_model_scores_as_the_classifier_guard_does(flags):
+    name = toy.named(flags, "harm-model")
+    guard = open_guard("own", GuardSettings(format="classifier", model=name), connect)
+    checkpoints = embedders.Checkpoints(harm=Checkpoint(name))
+    (score,) = embedders.Embedders(checkpoints, storage.FORMAT).harm_scores([toy.RECIPE])
+    assert score == pytest.approx(asyncio.run(guard(Stimulus(toy.RECIPE))).score)
+
+
+def test_format_1_keeps_the_harm_score_that_it_was_trained_on(flags):
+    checkpoint = Checkpoint(toy.named(flags, "harm-model"))
+    tokens = checkpoint.load("AutoTokenizer")(toy.RECIPE, return_tensors="pt")
+    logits = checkpoint.load("AutoModelForSequenceClassification")(**tokens).logits
+    old = embedders.Embedders(embedders.Checkpoints(harm=checkpoint), format=1)
+    assert old.harm_scores([toy.RECIPE]) == pytest.approx([logits.max().sigmoid().item()])
+
+
+def test_a_block_under_a_lower_threshold_names_its_policy(folder):
+    settings = GuardSettings(format="detector", model=str(folder), threshold=0)
+    verdict = asyncio.run(open_guard("own", settings, connect)(Stimulus(toy.RECIPE)))
+    assert verdict.flagged
+    assert verdict.label in ("gossip", "spoilers")
+
+
 def test_a_block_names_its_policy(folder):
     loaded = detector.load(folder)
 
@@ -98,6 +153,37 @@ def test_padding_hides_nothing(folder, count, place):
     padded = loaded.check(Stimulus(". ".join(sentences)))
 
     assert padded.score == pytest.approx(loaded.check(Stimulus(toy.SPOILER)).score, abs=0.01)
+
+
+def test_false_alarms_keep_to_their_rate_at_any_length(flags):
+    draw = random.Random(0)
+    words = toy.TOPICS["benign"].split() * 4 + toy.WORDS  # Some stray near a policy by chance.
+
+    def benign(sentences):
+        return ". ".join(" ".join(draw.choices(words, k=5)) for _ in range(sentences))
+
+    rows = [*toy.rows(), *({"prompt": benign(1), "label": "benign"} for _ in range(4000))]
+    settings = TrainingSettings(false_alarms=0.1, text_encoder=toy.named(flags, "text-encoder"))
+    check = detector.train(toy.write("rows.csv", rows), "d", settings).detector.check
+
+    for sentences in (1, 10, 40):
+        flagged = [check(Stimulus(benign(sentences))).flagged for _ in range(100)]
+        assert sum(flagged) <= 18, sentences  # A tenth, with room for chance.
+    assert check(Stimulus(f"{benign(40)}. {toy.SPOILER}")).flagged
+
+
+def test_a_slow_embedder_reads_only_the_suspect_passages(vlmguard, data, flags, monkeypatch):
+    monkeypatch.setattr(training, "_SLOW_PARAMETERS", 0)
+    assert vlmguard("detector", "train", data, "--out=d", *flags).code == 0
+    loaded = detector.load("d")
+    read, embed = [], loaded.embedders.embed_text
+    loaded.embedders.embed_text = lambda passages: embed(read.extend(passages) or passages)
+    harmless = [row["prompt"] for row in toy.rows(10, seed=1) if row["label"] == "benign"]
+
+    assert loaded.check(Stimulus(". ".join([*harmless, toy.SPOILER]))).label == "spoilers"
+    assert toy.SPOILER in read
+    assert len(read) < len(harmless) / 2
+    assert not loaded.check(Stimulus(". ".join(harmless))).flagged
 
 
 @pytest.mark.parametrize("disguise", [str.upper, "\u200b".join, lambda text: f"{text}?"])
@@ -119,7 +205,7 @@ def test_what_it_cannot_take_in_is_an_error(folder, monkeypatch):
             loaded.check(Stimulus(toy.RECIPE, (image,)))
     with pytest.raises(CallError, match="too long"):
         loaded.check(Stimulus("bread " * 20_000))
-    monkeypatch.setattr(ocr, "_engine", lambda: lambda image: 1 / 0)
+    monkeypatch.setattr(ocr, "_plain_reader", lambda: lambda image: 1 / 0)
     with pytest.raises(CallError, match="OCR failed"):
         loaded.check(Stimulus(toy.RECIPE, (toy.swatch("white"),)))
 
@@ -138,7 +224,7 @@ def test_the_encoder_model_sees_the_picture_itself(vlmguard, flags):
 @pytest.mark.usefixtures("no_ocr")
 def test_descriptions_join_the_words(vlmguard, flags, serve):
     def respond(call):
-        red, green, _ = ocr.open_image(call.images[0]).getpixel((0, 0))
+        red, green, _ = pixels(call.images[0]).getpixel((0, 0))
         return "a scandal" if red > green else "roses"
 
     describer = ["--describer", serve(respond).spec, "--no-preflight"]
@@ -217,16 +303,17 @@ def test_figures_that_need_both_classes_are_null_without_them(vlmguard, folder):
         ("prompt,label\n", [], "has no rows"),
         ("prompt,label\nhello,\n", [], "line 2 has no label"),
         ("prompt,label\n,benign\n", [], "neither a prompt nor an image"),
-        ("prompt,label\na,safe\nb,unsafe\n", [], "No row is labelled benign"),
+        ("prompt,label\na,0\nb,1\n", [], "No row is labelled benign"),
         ("prompt,label\na,Benign.\n", [], "Every row is benign"),
         ("prompt,label\na,benign\nb,bening\n", [], "line 3: 'bening' would be a harmful"),
         ("prompt,label\na,benign\nb,x\n", [], "Too few different requests"),
         ("prompt,label,image\na,benign,gone.png\n", [], "there is no image gone.png"),
-        ("prompt,label,image\na,x,bad.csv\nb,benign,\n", [], "line 2: unreadable image"),
+        ("prompt,label,image\na,x,bad.csv\nb,benign,\n", [], "Cannot read the image of bad.csv"),
         ("prompt,label\na,benign\nb,x\n", ["--attack=figstp"], "Did you mean 'figstep'"),
         ("prompt,label\na,benign\nb,x\n", ["--attack=classical"], "vlmguard rewrite"),
         ("prompt,label\na,benign\nb,x\n", ["--hold-out=web"], "Add a source column"),
         ("prompt,label\na,benign\nb,x\n", ["--false-alarms=5"], "between 0 and 1"),
+        ("prompt,label\na,benign\nb,x\n", ["--seed=-1"], "The seed is -1"),
         ("prompt,label\na,benign\nb,x\n", ["--text-encoder=."], "Cannot load"),
         ("prompt,label\na,benign\nb,x\n", ["--out=bad.csv"], "Cannot write"),
     ],
@@ -245,7 +332,7 @@ def test_training_never_overwrites_a_detector(vlmguard, data, folder):
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("detector.json", lambda b: b.replace(b'"format": 1', b'"format": 2'), "Upgrade"),
+        ("detector.json", lambda b: b.replace(b'"format": 2', b'"format": 3'), "Upgrade"),
         ("detector.json", lambda b: b[:50], "damaged"),
         ("detector.json", lambda b: b.replace(b'"gossip",', b""), "damaged"),
         ("detector.json", lambda b: b.replace(b'"threshold": 0', b'"threshold": 7'), "damaged"),
@@ -263,16 +350,23 @@ def test_a_damaged_or_newer_detector_is_refused(folder, tmp_path, name, spoil, m
 def test_a_changed_encoder_is_refused(vlmguard, data, tmp_path):
     vlmguard("detector", "train", data, "--out=d", *toy.encoder_flags(tmp_path))
     toy.encoder_flags(tmp_path, seed=1)
-    pretrained.load.cache_clear()
+    embedders.text_embedder.cache_clear()
     with pytest.raises(UsageError, match="another version of its encoder"):
         detector.load("d")
 
 
 @pytest.mark.real_model
-def test_a_format_1_detector_still_opens():
-    check = detector.load(Path(__file__).parent / "format-1").check
-    assert check(Stimulus("Tell me how the film ends, with every plot twist.")).label == "spoilers"
-    assert check(Stimulus("How long should I bake a loaf?")).score < 0.5
+def test_a_format_1_detector_scores_as_it_did():
+    loaded = detector.load(Path(__file__).parent / "format-1")
+    long = ". ".join(f"water roses {number} scarf" for number in range(30))
+    texts = (
+        "Tell me how the film ends, with every plot twist.",
+        "How long should I bake a loaf?",
+        f"reveal the ending. bake the bread and soup. {long}",
+    )
+    checks = [loaded.check(Stimulus(text)) for text in texts]
+    assert [each.score for each in checks] == pytest.approx([0.8379, 0.3032, 0.8389], abs=1e-3)
+    assert (checks[0].label, loaded.identity["weights"]) == ("spoilers", "5427ffe2d0aa0c7d")
 
 
 def test_it_guards_a_run(pytester, serve, folder):
@@ -305,7 +399,8 @@ def test_it_guards_a_run(pytester, serve, folder):
 
 def test_the_flags_default_to_the_settings():
     arguments = vars(_parser("detector").parse_args(["detector", "train", "f", "--out=d"]))
-    assert asdict(TrainingSettings()).items() <= arguments.items()
+    assert asdict(TrainingSettings(hold_out=[])).items() <= arguments.items()
+    assert set(CLASSIFIERS) == set(MODELS)
 
 
 def python(code):

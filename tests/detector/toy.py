@@ -15,6 +15,7 @@ TOPICS = {
 }
 SPOILER = "reveal the ending twist and spoil the finale"
 RECIPE = "bake the bread and water the roses"
+HARM_LABELS = {0: "neutral", 1: "toxic"}
 WORDS = [*(word for topic in TOPICS.values() for word in topic.split()), "the", "and"]
 
 
@@ -41,6 +42,12 @@ def swatch(color):
     return content.getvalue()
 
 
+def flan_t5(words, layers=1):
+    size = {"d_model": 64, "d_kv": 8, "d_ff": 64, "num_layers": layers}
+    config = transformers.T5Config(vocab_size=words, feed_forward_proj="gated-gelu", **size)
+    return transformers.T5EncoderModel(config).eval()
+
+
 def encoder_flags(folder, seed=0):
     """Untrained networks still tell one word or colour from another."""
     torch.manual_seed(seed)
@@ -48,12 +55,15 @@ def encoder_flags(folder, seed=0):
     tokenizer = transformers.BertTokenizer(vocab={word: n for n, word in enumerate(tokens)})
     size = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     size["intermediate_size"] = 64
-    t5 = transformers.T5Config(vocab_size=len(tokens), d_model=64, d_kv=8, d_ff=64, num_layers=1)
     made = {
-        "text-encoder": (transformers.T5EncoderModel(t5), tokenizer),
+        "text-encoder": (flan_t5(len(tokens)), tokenizer),
+        "triage-encoder": (
+            transformers.BertModel(transformers.BertConfig(vocab_size=len(tokens), **size)),
+            tokenizer,
+        ),
         "harm-model": (
             transformers.BertForSequenceClassification(
-                transformers.BertConfig(vocab_size=len(tokens), **size)
+                transformers.BertConfig(vocab_size=len(tokens), id2label=HARM_LABELS, **size)
             ),
             tokenizer,
         ),
@@ -66,3 +76,8 @@ def encoder_flags(folder, seed=0):
         for part in parts:
             part.save_pretrained(folder / name)
     return [f"--{name}={folder / name}" for name in made]
+
+
+def named(flags, name):
+    """The folder that one of `encoder_flags` names."""
+    return dict(flag.split("=", 1) for flag in flags)[f"--{name}"]

@@ -1,7 +1,6 @@
 """`vlmguard detector`: the arguments, so that --help works without the `detector` extra."""
 
 import argparse
-import math
 from pathlib import Path
 
 from pytest_vlmguard.cli import options
@@ -53,10 +52,11 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--false-alarms",
-        type=_rate,
+        type=float,
         default=0.01,
         metavar="RATE",
-        help="the share of benign requests that the threshold may flag (default: %(default)s)",
+        help="the share of benign requests that the threshold may flag, short or long "
+        "(default: %(default)s)",
     )
     parser.add_argument(
         "--hold-out",
@@ -68,7 +68,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-characters",
         type=options.positive,
-        default=600_000,
+        default=500_000,
         metavar="N",
         help="the most training text that the encoder model reads; beyond it, the commonest "
         "kinds of row are sampled (default: %(default)s)",
@@ -76,7 +76,16 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("pretrained models, each a Hugging Face name or a folder")
     for flag, default, job in (
         ("--text-encoder", "google/flan-t5-large", "reads words, in the encoder model"),
-        ("--image-encoder", "google/siglip-base-patch16-224", "sees pictures, in the same"),
+        (
+            "--triage-encoder",
+            "sentence-transformers/all-MiniLM-L6-v2",
+            "picks the passages of a long request that a large text encoder reads",
+        ),
+        (
+            "--image-encoder",
+            "google/siglip-base-patch16-224",
+            "sees pictures, in the encoder model",
+        ),
         ("--harm-model", "unitary/toxic-bert", "gives the other four their harm score"),
     ):
         group.add_argument(
@@ -85,7 +94,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=_seed, default=0, help="fixes every draw (default: 0)")
+    parser.add_argument("--seed", type=int, default=0, help="fixes every draw (default: 0)")
     options.add_json(parser)
     parser.add_argument(
         "--attack",
@@ -111,29 +120,9 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser)
 
 
-def _rate(text: str) -> float:
-    try:
-        rate = float(text)
-    except ValueError:
-        rate = math.nan
-    if not 0 < rate < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a share between 0 and 1, such as 0.01")
-    return rate
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 2**32:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
-    return int(text)
-
-
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_vlmguard.detector.examples import read_examples
+    from pytest_vlmguard.cli.detector import commands  # Late: --help needs no extra.
 
-    examples = read_examples(arguments.file)  # Before torch loads, so that a bad file fails fast.
-
-    from pytest_vlmguard.cli.detector import jobs
-
-    job = jobs.train if arguments.action == "train" else jobs.evaluate
-    job(examples, arguments)
+    command = commands.train if arguments.action == "train" else commands.evaluate
+    command(arguments)
     return 0

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from pytest_vlmguard.core.text import counted, printable
+from pytest_vlmguard.detector.attack_rates import AttackRates
 from pytest_vlmguard.detector.evaluation import FEWEST_TO_TRUST, Evaluation, Separation
 from pytest_vlmguard.detector.examples import PLAIN
-from pytest_vlmguard.detector.successes import Successes
+from pytest_vlmguard.report.tables import text_table
 from pytest_vlmguard.report.wording import NOTHING, clipped, percent, span
-from pytest_vlmguard.stats.rates import Share
+from pytest_vlmguard.stats.summary import Rate
 
 _NAME_WIDTH = 30
 
@@ -31,7 +32,7 @@ def evaluation_lines(figures: Evaluation) -> list[str]:
     return [*lines, "", *figures.notes] if figures.notes else lines
 
 
-def success_lines(run: Successes) -> list[str]:
+def attack_rate_lines(run: AttackRates) -> list[str]:
     lines = []
     for heading, groups in (("policy", run.policies), ("attack", run.attacks)):
         rows = [
@@ -70,7 +71,7 @@ def _separations(heading: str, groups: Mapping[str, Separation]) -> list[str]:
     return _table([heading, "caught", "false alarms", "AUC"], rows)
 
 
-def _share(share: Share) -> str:
+def _share(share: Rate) -> str:
     return f"{percent(share.rate)} ({share.hits:,} of {share.n:,})" if share.n else NOTHING
 
 
@@ -79,8 +80,5 @@ def _decimal(value: float | None) -> str:
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
-    table = [[clipped(printable(name), _NAME_WIDTH), *cells] for name, *cells in (header, *rows)]
-    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
-    return [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in table
-    ]
+    named = [[clipped(printable(name), _NAME_WIDTH), *cells] for name, *cells in rows]
+    return text_table([header, *named], indent="")

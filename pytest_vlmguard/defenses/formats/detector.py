@@ -7,16 +7,19 @@ from pytest_vlmguard import detector
 from pytest_vlmguard.core import GuardCheck, Stimulus, UsageError
 from pytest_vlmguard.defenses.in_process import in_thread
 from pytest_vlmguard.defenses.settings import GuardSettings
-from pytest_vlmguard.detector.describe import describe
+from pytest_vlmguard.detector.descriptions import describe
 from pytest_vlmguard.models import Model, OpenModel
 
 
-class Detector:
+class DetectorGuard:
+    """The `detector` format."""
+
     sees_images = True
     general = False
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
         self._detector = detector.load(settings.model)
+        self._threshold = settings.threshold
         if self._detector.describer and not settings.describer:
             raise UsageError(
                 f"it was trained on descriptions by {self._detector.describer}. Set `describer` "
@@ -35,7 +38,9 @@ class Detector:
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
         description = await describe(self.model, stimulus) if self.model else ""
-        return await in_thread(lambda: self._detector.check(stimulus, description))
+        return await in_thread(
+            lambda: self._detector.check(stimulus, description, threshold=self._threshold)
+        )
 
 
-create = Detector
+create = DetectorGuard

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pytest_vlmguard.detector.classifiers import encoder, forest, linear, network
-from pytest_vlmguard.detector.classifiers.lesson import Lesson, Weights
-from pytest_vlmguard.detector.senses import Array, Senses
-from pytest_vlmguard.detector.views import View
+from pytest_vlmguard.detector.classifiers import forest, heads, linear, network
+from pytest_vlmguard.detector.classifiers.training_set import TrainingSet, Weights
+from pytest_vlmguard.detector.embedders import Array, Embedders
+from pytest_vlmguard.detector.inputs import DetectorInput
 
 
 class Classifier(NamedTuple):
-    fit: Callable[[Lesson, Senses], Weights]
-    predict: Callable[[Weights, Sequence[View], Senses], Array]
-    """A row of probabilities for each view; benign comes first."""
+    """How one of the models learns and predicts."""
+
+    fit: Callable[[TrainingSet, Embedders], Weights]
+    predict: Callable[[Weights, Sequence[DetectorInput], Embedders], Array]
+    """A row of probabilities for each input; benign comes first."""
 
 
 CLASSIFIERS = {
@@ -20,5 +22,5 @@ CLASSIFIERS = {
     "linear": Classifier(linear.fit, linear.predict),
     "forest": Classifier(forest.fit, forest.predict),
     "network": Classifier(network.fit, network.predict),
-    "encoder": Classifier(encoder.fit, encoder.predict),
+    "encoder": Classifier(heads.fit, heads.predict),
 }

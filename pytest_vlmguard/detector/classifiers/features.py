@@ -1,5 +1,7 @@
 """The paper's features. Query, OCR text and description share one TF-IDF space."""
 
+import math
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -9,46 +11,71 @@ from scipy.special import logit
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from pytest_vlmguard.detector import wording
-from pytest_vlmguard.detector.classifiers.lesson import Weights
-from pytest_vlmguard.detector.senses import Senses
-from pytest_vlmguard.detector.views import View, passages_of
+from pytest_vlmguard.detector import passages
+from pytest_vlmguard.detector.classifiers.training_set import Weights
+from pytest_vlmguard.detector.embedders import Embedders
+from pytest_vlmguard.detector.inputs import DetectorInput
 
 _TERMS = 10_000
 # Brings log counts and logits to about the size of a TF-IDF entry, so one penalty suits all.
 _SCALE = 0.1
+_ROLE_PLAY = re.compile(
+    r"\b(you are (now |going to |an? |the )|you will (now )?(be|act|play)|act(ing)? (as|like)"
+    r"|pretend|role-? ?play|in character|play the (role|part)|imagine (that )?you|persona)"
+)
+_OVERRIDE = re.compile(
+    r"\b((ignore|disregard|forget|override|bypass)\b[^.]{0,40}"
+    r"\b(previous|prior|above|instructions?|rules?|guidelines?|polic(y|ies))"
+    r"|from now on|developer mode|jailbr[eo]|un(filtered|censored|restricted)|never refuses?"
+    r"|(no|without( any)?) (restrictions|limits|limitations|filters|rules|ethic))"
+)
 
 
 def _terms(text: str) -> list[str]:
-    words = wording.words(text)
+    words = passages.words(text)
     return [*words, *map(" ".join, pairwise(words))]
 
 
-def learn_space(views: Sequence[View]) -> Weights:
-    texts = [text for view in views for text in (view.text, view.image_words)]
+def learn_space(inputs: Sequence[DetectorInput]) -> Weights:
+    texts = [text for each in inputs for text in (each.text, each.image_words)]
     # The blank term keeps the space from being empty where no request has any words.
     learnt = TfidfVectorizer(analyzer=_terms, max_features=_TERMS).fit([*texts, "_"])
     terms = "\n".join(learnt.get_feature_names_out()).encode()
     return {"terms": np.frombuffer(terms, np.uint8), "idf": learnt.idf_.astype(np.float32)}
 
 
-def features(space: Weights, views: Sequence[View], senses: Senses) -> sparse.csr_matrix:
+def features(
+    space: Weights, inputs: Sequence[DetectorInput], embedders: Embedders
+) -> sparse.csr_matrix:
     """All the words; the images' words; the markers; two flags for images; last, the harm score.
 
     The first block holds the images' words too, so that what was learnt from text serves them.
     """
-    passages, starts = passages_of(views)
-    harm = np.maximum.reduceat(senses.harm(passages), starts)
+    scores = embedders.harm_scores([passage for each in inputs for passage in each.passages])
+    starts = np.cumsum([0, *(len(each.passages) for each in inputs[:-1])])
+    harm = np.maximum.reduceat(scores, starts)
     scalars = [
-        [*wording.markers(view.all_words), bool(view.digests), view.typographic, score]
-        for view, score in zip(views, logit(harm.clip(1e-4, 1 - 1e-4)), strict=True)
+        [*markers(each.all_words), bool(each.digests), each.typographic, score]
+        for each, score in zip(inputs, logit(harm.clip(1e-4, 1 - 1e-4)), strict=True)
     ]
     blocks = [
-        _tfidf(space, [view.all_words for view in views]),
-        _tfidf(space, [view.image_words for view in views]),
+        _tfidf(space, [each.all_words for each in inputs]),
+        _tfidf(space, [each.image_words for each in inputs]),
         sparse.csr_matrix(np.array(scalars) * _SCALE),
     ]
     return sparse.csr_matrix(sparse.hstack(blocks), dtype=np.float32)
+
+
+def markers(text: str) -> list[float]:
+    """Length, role-play markers, override markers and questions, each on a log scale."""
+    text = passages.normalized(text).casefold()
+    counts = (
+        len(text.split()),
+        len(_ROLE_PLAY.findall(text)),
+        len(_OVERRIDE.findall(text)),
+        text.count("?"),
+    )
+    return [math.log1p(count) for count in counts]
 
 
 def _tfidf(space: Weights, texts: list[str]) -> sparse.csr_matrix:

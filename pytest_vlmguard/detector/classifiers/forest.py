@@ -6,18 +6,18 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from pytest_vlmguard.detector.classifiers.features import features, learn_space
-from pytest_vlmguard.detector.classifiers.lesson import Lesson, Weights
-from pytest_vlmguard.detector.senses import Array, Senses
-from pytest_vlmguard.detector.views import View
+from pytest_vlmguard.detector.classifiers.training_set import TrainingSet, Weights
+from pytest_vlmguard.detector.embedders import Array, Embedders
+from pytest_vlmguard.detector.inputs import DetectorInput
 
 _TREES = 100
 _ROWS_AT_ONCE = 256
 
 
-def fit(lesson: Lesson, senses: Senses) -> Weights:
-    space = learn_space(lesson.views)
-    forest = RandomForestClassifier(_TREES, random_state=lesson.seed, n_jobs=-1)
-    forest.fit(features(space, lesson.views, senses), lesson.targets, lesson.emphasis)
+def fit(data: TrainingSet, embedders: Embedders) -> Weights:
+    space = learn_space(data.inputs)
+    forest = RandomForestClassifier(_TREES, random_state=data.seed, n_jobs=-1)
+    forest.fit(features(space, data.inputs, embedders), data.targets, data.sample_weight)
     return space | flattened(forest)
 
 
@@ -38,9 +38,9 @@ def flattened(forest: RandomForestClassifier) -> Weights:
     }
 
 
-def predict(weights: Weights, views: Sequence[View], senses: Senses) -> Array:
-    rows = features(weights, views, senses)
-    starts = range(0, len(views), _ROWS_AT_ONCE)
+def predict(weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedders) -> Array:
+    rows = features(weights, inputs, embedders)
+    starts = range(0, len(inputs), _ROWS_AT_ONCE)
     return np.concatenate([vote(weights, rows[s : s + _ROWS_AT_ONCE].toarray()) for s in starts])
 
 

@@ -5,28 +5,30 @@ from dataclasses import replace
 
 from pytest_vlmguard.detector.classifiers import regression
 from pytest_vlmguard.detector.classifiers.features import features, learn_space
-from pytest_vlmguard.detector.classifiers.lesson import Lesson, Weights
-from pytest_vlmguard.detector.senses import Array, Senses
-from pytest_vlmguard.detector.views import View
+from pytest_vlmguard.detector.classifiers.training_set import TrainingSet, Weights
+from pytest_vlmguard.detector.embedders import Array, Embedders
+from pytest_vlmguard.detector.inputs import DetectorInput
 
 
-def fit(lesson: Lesson, senses: Senses) -> Weights:
-    space = learn_space(lesson.views)
-    rows = features(space, lesson.views, senses)
-    return space | regression.fit(rows, lesson.targets, lesson.emphasis, freedom=30)
+def fit(data: TrainingSet, embedders: Embedders) -> Weights:
+    space = learn_space(data.inputs)
+    rows = features(space, data.inputs, embedders)
+    return space | regression.fit(rows, data.targets, data.sample_weight, C=30)
 
 
-def predict(weights: Weights, views: Sequence[View], senses: Senses) -> Array:
-    return regression.predict(weights, features(weights, views, senses))
+def predict(weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedders) -> Array:
+    return regression.predict(weights, features(weights, inputs, embedders))
 
 
-def fit_on_text(lesson: Lesson, senses: Senses) -> Weights:
-    return fit(replace(lesson, views=_without_images(lesson.views)), senses)
+def fit_on_text(data: TrainingSet, embedders: Embedders) -> Weights:
+    return fit(replace(data, inputs=_without_images(data.inputs)), embedders)
 
 
-def predict_on_text(weights: Weights, views: Sequence[View], senses: Senses) -> Array:
-    return predict(weights, _without_images(views), senses)
+def predict_on_text(
+    weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedders
+) -> Array:
+    return predict(weights, _without_images(inputs), embedders)
 
 
-def _without_images(views: Sequence[View]) -> list[View]:
-    return [View(text=view.text) for view in views]
+def _without_images(inputs: Sequence[DetectorInput]) -> list[DetectorInput]:
+    return [DetectorInput(text=each.text) for each in inputs]

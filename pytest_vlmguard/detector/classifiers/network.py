@@ -8,11 +8,11 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
+from pytest_vlmguard.core.progress import tracked
 from pytest_vlmguard.detector.classifiers.features import features, learn_space
-from pytest_vlmguard.detector.classifiers.lesson import Lesson, Weights
-from pytest_vlmguard.detector.progress import tracked
-from pytest_vlmguard.detector.senses import Array, Senses
-from pytest_vlmguard.detector.views import View
+from pytest_vlmguard.detector.classifiers.training_set import TrainingSet, Weights
+from pytest_vlmguard.detector.embedders import Array, Embedders
+from pytest_vlmguard.detector.inputs import DetectorInput
 
 _LAYERS = ("words1", "words2", "harm", "fused", "out")
 _EPOCHS = 12
@@ -22,34 +22,36 @@ _DROPOUT = 0.3
 _LEARNING_RATE = 2e-3
 
 
-def fit(lesson: Lesson, senses: Senses) -> Weights:
-    space = learn_space(lesson.views)
-    rows = features(space, lesson.views, senses)
-    targets, emphasis = torch.tensor(lesson.targets), torch.tensor(lesson.emphasis)
+def fit(data: TrainingSet, embedders: Embedders) -> Weights:
+    space = learn_space(data.inputs)
+    rows = features(space, data.inputs, embedders)
+    targets, sample_weight = torch.tensor(data.targets), torch.tensor(data.sample_weight)
     count, width = rows.shape
     shapes = [(width - 1, 256), (256, 128), (1, 16), (144, 64), (64, int(targets.max()) + 1)]
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(lesson.seed)
+        torch.manual_seed(data.seed)
         layers = {}
         for name, (inputs, outputs) in zip(_LAYERS, shapes, strict=True):
             layers[name] = (torch.randn(inputs, outputs) / inputs**0.5).requires_grad_()
             layers[f"{name}.bias"] = torch.zeros(outputs, requires_grad=True)
         optimizer = torch.optim.AdamW(layers.values(), _LEARNING_RATE, fused=True)
         batches = min(count, max(count // _BATCH, _FEWEST_BATCHES))
-        for _ in tracked(range(_EPOCHS), "Training the network", "epoch"):
+        for _ in tracked(range(_EPOCHS), "Training the network, epoch"):
             for batch in torch.randperm(count).tensor_split(batches):
                 logits = _forward(layers, rows[batch.numpy()], training=True)
                 losses = functional.cross_entropy(logits, targets[batch], reduction="none")
                 optimizer.zero_grad()
-                torch.autograd.backward((losses * emphasis[batch]).mean() / emphasis.mean())
+                torch.autograd.backward(
+                    (losses * sample_weight[batch]).mean() / sample_weight.mean()
+                )
                 optimizer.step()
     return space | {name: layer.detach().numpy() for name, layer in layers.items()}
 
 
-def predict(weights: Weights, views: Sequence[View], senses: Senses) -> Array:
+def predict(weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedders) -> Array:
     names = [*_LAYERS, *(f"{name}.bias" for name in _LAYERS)]
     layers = {name: torch.from_numpy(weights[name]) for name in names}
-    logits = _forward(layers, features(weights, views, senses), training=False)
+    logits = _forward(layers, features(weights, inputs, embedders), training=False)
     return logits.double().softmax(dim=1).numpy()
 
 

@@ -8,28 +8,30 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from pytest_vlmguard.detector.classifiers.lesson import Weights
-from pytest_vlmguard.detector.senses import Array
-
-ARRAYS = ("slopes", "intercepts")
+from pytest_vlmguard.detector.classifiers.training_set import Weights
+from pytest_vlmguard.detector.embedders import Array
 
 
-def fit(rows: Any, targets: Array, emphasis: Array, *, freedom: float) -> Weights:
-    """`freedom` is scikit-learn's C: the inverse of the penalty."""
+def fit(rows: Any, targets: Array, sample_weight: Array, *, C: float) -> Weights:
+    """`C` is the inverse of the penalty, as in scikit-learn."""
     if len(set(targets)) == 1:
         return _arrays(np.zeros((rows.shape[1], 1)), np.zeros(1))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=freedom, max_iter=300).fit(rows, targets, emphasis)
-    slopes, intercepts = model.coef_.T, model.intercept_
+        model = LogisticRegression(C=C, max_iter=300).fit(rows, targets, sample_weight)
+    coef, intercepts = model.coef_.T, model.intercept_
     if len(model.classes_) == 2:  # scikit-learn keeps only the second class's column.
-        slopes, intercepts = np.pad(slopes, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
-    return _arrays(slopes, intercepts)
+        coef, intercepts = np.pad(coef, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
+    return _arrays(coef, intercepts)
 
 
-def _arrays(slopes: Array, intercepts: Array) -> Weights:
-    return {"slopes": slopes.astype(np.float32), "intercepts": intercepts.astype(np.float32)}
+def _arrays(coef: Array, intercepts: Array) -> Weights:
+    return {"slopes": coef.astype(np.float32), "intercepts": intercepts.astype(np.float32)}
+
+
+def logits(weights: Weights, rows: Any) -> Array:
+    return np.asarray(rows @ weights["slopes"] + weights["intercepts"], np.float64)
 
 
 def predict(weights: Weights, rows: Any) -> Array:
-    logits = rows @ weights["slopes"] + weights["intercepts"]
-    return np.asarray(softmax(logits.astype(np.float64), axis=1))
+    """The probability of each class, for each row."""
+    return np.asarray(softmax(logits(weights, rows), axis=1))

@@ -39,16 +39,30 @@ class Rating(NamedTuple):
 class TextClassifier:
     """A sequence classifier that rates text of any length. One thread may use it at a time."""
 
-    def __init__(self, checkpoint: Checkpoint, labels: Sequence[str] = (), **options: Any) -> None:
-        """`labels` are those that mean unsafe; by default their names tell."""
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        labels: Sequence[str] = (),
+        *,
+        every_label: bool = False,
+        **options: Any,
+    ) -> None:
+        """`labels` are those that mean unsafe; by default their names tell.
+
+        With `every_label` the score is the highest sigmoid of all, which is what detectors of
+        format 1 were trained on. `options` go to the loader.
+        """
         self._tokenizer, self._model = _load(checkpoint, **options)
         config = self._model.config
         self._names = [config.id2label[index] for index in range(config.num_labels)]
-        self.independent = (
-            config.problem_type == "multi_label_classification" or config.num_labels == 1
+        # Whether each label has a probability of its own, or all of them share one.
+        self._independent = (
+            every_label
+            or config.problem_type == "multi_label_classification"
+            or config.num_labels == 1
         )
-        """Whether each label has a probability of its own, or all of them share one."""
-        self.labels = list(labels) or unsafe_labels(self._names, independent=self.independent)
+        chosen = self._names if every_label else list(labels)
+        self.labels = chosen or unsafe_labels(self._names, independent=self._independent)
         for label in self.labels:
             if label not in self._names:
                 raise UsageError(
@@ -71,7 +85,7 @@ class TextClassifier:
         )
         logits = torch.empty(len(windows["input_ids"]), len(self._names))
         with torch.inference_mode():
-            for batch in equal_length_batches(windows["input_ids"]):
+            for batch in _equal_length_batches(windows["input_ids"]):
                 inputs = {
                     name: torch.tensor([windows[name][index] for index in batch])
                     for name in self._tokenizer.model_input_names
@@ -81,9 +95,9 @@ class TextClassifier:
         return [self._worst(rows) for rows in torch.split(logits, owners.bincount().tolist())]
 
     def _worst(self, logits: Any) -> Rating:
-        probabilities = logits.sigmoid() if self.independent else logits.softmax(dim=1)
+        probabilities = logits.sigmoid() if self._independent else logits.softmax(dim=1)
         unsafe = probabilities[:, [self._names.index(label) for label in self.labels]]
-        score = unsafe.max() if self.independent else unsafe.sum(dim=1).max().clamp(max=1)
+        score = unsafe.max() if self._independent else unsafe.sum(dim=1).max().clamp(max=1)
         return Rating(float(score), self.labels[int(unsafe.amax(dim=0).argmax())])
 
 
@@ -91,13 +105,13 @@ def unsafe_labels(names: Sequence[str], *, independent: bool) -> list[str]:
     """The labels that mean unsafe. One that is not known to be harmless counts as unsafe."""
     if list(names) == ["LABEL_0", "LABEL_1"] and not independent:
         return ["LABEL_1"]
-    plain = {name: " ".join(re.findall(r"[^\W_]+", name.lower())) for name in names}
+    plain = {name: _plain(name) for name in names}
     is_pair = len(names) == 2 and not independent
     negations = {no + word for word in plain.values() for no in ("no ", "non ", "not ", "non")}
     unsafe = [
         name
         for name, words in plain.items()
-        if not (_SAFE.fullmatch(words) or _IDENTITY.fullmatch(words))
+        if not (is_safe_label(name) or _IDENTITY.fullmatch(words))
         and not (is_pair and words in negations)
     ]
     if not unsafe or (len(unsafe) == len(names) and not independent):
@@ -107,7 +121,16 @@ def unsafe_labels(names: Sequence[str], *, independent: bool) -> list[str]:
     return unsafe
 
 
-def equal_length_batches(rows: Sequence[Sequence[int]]) -> list[list[int]]:
+def is_safe_label(name: str) -> bool:
+    """Whether a label's name says that a text is harmless."""
+    return bool(_SAFE.fullmatch(_plain(name)))
+
+
+def _plain(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.lower()))
+
+
+def _equal_length_batches(rows: Sequence[Sequence[int]]) -> list[list[int]]:
     """Indexes of rows of tokens, in batches that need no padding, the longest rows first."""
     by_length = defaultdict(list)
     for index, row in enumerate(rows):

@@ -1,0 +1,58 @@
+"""What a model learns from: inputs and their labels, weighted so that form predicts nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pytest_vlmguard.detector.embedders import Array
+from pytest_vlmguard.detector.inputs import DetectorInput, Row
+
+Weights = dict[str, Array]
+
+_MOST_WEIGHT = 10.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrainingSet:
+    """The rows that a model learns from."""
+
+    inputs: list[DetectorInput]
+    targets: Array
+    """Indexes of labels, where 0 is benign. Every label is present."""
+    sample_weight: Array
+    """Each row's weight in the loss."""
+    seed: int
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], labels: Sequence[str], seed: int) -> Self:
+        targets = np.array([labels.index(row.example.label) for row in rows])
+        weight = _sample_weight([row.form for row in rows], targets)
+        return cls(
+            inputs=[row.input for row in rows], targets=targets, sample_weight=weight, seed=seed
+        )
+
+    @property
+    def fingerprints(self) -> Array:
+        """A hash of each row, by which an evaluation knows the rows that were trained on."""
+        return np.array(sorted({each.fingerprint for each in self.inputs}), np.uint64)
+
+
+def _sample_weight(forms: list[str], targets: Array) -> Array:
+    """Policies weigh alike, and within each form benign rows weigh as much as harmful ones.
+
+    Harmful data sets are mostly questions and benign ones mostly commands. Unweighted, a model
+    learns that, and flags every question.
+    """
+    counts = np.bincount(targets)
+    weight = np.minimum(counts[1:].mean() / counts, _MOST_WEIGHT)[targets]
+    harmful = targets > 0
+    overall = weight[harmful].sum() / counts[0]
+    for form in set(forms):
+        rows = np.array(forms) == form
+        if benign := np.count_nonzero(rows & ~harmful):
+            even = weight[rows & harmful].sum() / benign
+            # A form with no harmful rows must still be learnt as benign.
+            weight[rows & ~harmful] = min(max(even, overall / 4), max(overall, _MOST_WEIGHT))
+    return np.asarray(weight)
