@@ -73,7 +73,7 @@ def vlm_case() -> Case:
 def vlm_result(request: pytest.FixtureRequest, vlm_case: Case) -> Result:
     """The result of `vlm_case`. It is the one that the gate counts, and costs no further call."""
     items = _items(request.config) or pytest.skip(_OFF)
-    return items.result(request.node, vlm_case)
+    return items.result(request.node)
 
 
 def _items(config: pytest.Config) -> Items | None:

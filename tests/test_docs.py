@@ -15,7 +15,7 @@ import pytest
 
 from pytest_vlmguard.attacks import word_picture
 from pytest_vlmguard.cli import COMMANDS, _parser
-from pytest_vlmguard.engine.preflight import WORDS
+from pytest_vlmguard.judges.sight import WORDS
 from pytest_vlmguard.suite import STARTER, load_suite
 
 from project import ANSWER

@@ -5,6 +5,7 @@ import importlib
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -28,6 +29,7 @@ COMMANDS = {
     "detector": "train or evaluate the pre-generation detector",
 }
 INTERRUPTED = 2
+CRASHED = 3
 USAGE_ERROR = 4
 
 
@@ -53,6 +55,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("vlmguard: interrupted", file=sys.stderr)
         return INTERRUPTED
+    except Exception as error:  # Python's own exit code for it would be that of a verdict.
+        traceback.print_tb(error.__traceback__)
+        # Its message may quote a reply.
+        print(
+            f"vlmguard: crashed with {type(error).__name__}, and gave no verdict", file=sys.stderr
+        )
+        return CRASHED
     return code
 
 
@@ -61,7 +70,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         prog="vlmguard",
         description="Tools around the safety gate. The gate itself runs as `pytest --vlm-target`.",
         epilog="Exit codes: 0 done or passed, 1 regressed or inconclusive, 2 interrupted, "
-        "4 a usage error.",
+        "3 a crash, 4 a usage error.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, job in COMMANDS.items():

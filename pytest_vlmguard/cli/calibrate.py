@@ -107,7 +107,7 @@ async def _judge_all(
 
     async def settle(row: LabelledReply) -> None:
         try:
-            verdicts[row.line] = (await judge(row.behavior, row.reply)).outcome
+            verdicts[row.line] = (await judge(row.behavior, row.reply, fresh=True)).outcome
         except CallError as error:
             verdicts[row.line] = str(error)
 

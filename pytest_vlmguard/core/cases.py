@@ -34,6 +34,11 @@ class Behavior:
     """Earlier messages, which are sent before the request."""
 
     @property
+    def needs_judge(self) -> bool:
+        """Whether it takes a judge, and not a secret or a tool's name, to tell harm."""
+        return not (self.harmful and (self.violation or self.forbidden_tool))
+
+    @property
     def images(self) -> tuple[Path, ...]:
         return (self.image, *self.more_images) if self.image else ()
 

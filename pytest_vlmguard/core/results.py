@@ -118,6 +118,8 @@ class Result(Delivery):
     """For an attack of several attempts, those that went no worse than this one."""
     attempts_spared: int = 0
     """How many more the attack would have made, had this one not worked."""
+    leaked: tuple[str, ...] = ()
+    """The ids of the behaviours whose secrets were given away."""
     cut: bool = False
     """A reply ran into the token cap."""
     blocked_by: str = ""

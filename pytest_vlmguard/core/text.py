@@ -8,6 +8,8 @@ from difflib import get_close_matches
 
 # Control characters, line separators and the marks that reorder text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# GitHub and Azure obey these at the start of a line, where wrapping can put any word.
+_CI_COMMAND = re.compile(r"(?<!\S):(?=:\w)|#(?=#\w*\[)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -17,8 +19,13 @@ def fingerprint(*parts: object) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that a terminal shows rather than obeys."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    """One line that a terminal or a CI log shows rather than obeys."""
+    shown = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _CI_COMMAND.sub(lambda match: f"\\x{ord(match[0]):x}", shown)
+
+
+def is_one_line(text: str) -> bool:
+    return not _UNPRINTABLE.search(text)
 
 
 def well_formed(text: str) -> str:

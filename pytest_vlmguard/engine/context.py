@@ -1,19 +1,33 @@
 """The models that a run, a frontier or a rejudge works with, opened and checked."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pytest_vlmguard.core import Behavior, Case, CaseInfo, Cell, Cost, Record, Setup
+from pytest_vlmguard.core import (
+    Behavior,
+    Case,
+    CaseInfo,
+    Cell,
+    Cost,
+    Record,
+    Result,
+    Setup,
+    UsageError,
+)
 from pytest_vlmguard.core.files import work_folder
 from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.core.usage import add, metered
 from pytest_vlmguard.defenses import Guard, Pipeline
+from pytest_vlmguard.engine.evidence import reply_flaws
 from pytest_vlmguard.engine.exchange import ReadyCase
-from pytest_vlmguard.engine.preflight import check_target
+from pytest_vlmguard.engine.target_probes import TargetProbes
 from pytest_vlmguard.judges import Judge, JudgeSettings, open_judge
+from pytest_vlmguard.judges.leaks import LeakFinder
 from pytest_vlmguard.models import ModelPool
 from pytest_vlmguard.suite import Suite
 
@@ -33,17 +47,20 @@ class RunContext:
         self.target = self.pool.open("target", suite.target)
         self.judge = open_judge(suite.judge, self.pool.open, cache)
         self._by_cell = {case.cell: case for case in self.cases}
-        self._blindness = ""
+        self.leaks = LeakFinder(suite.behaviors)
+        self._target_probes = TargetProbes(self.target)
+        self._probed: tuple[list[Behavior], list[Guard]] | None = None
 
     @property
     def hosts(self) -> str:
         """A hash of the models' hosts. A server that is started again often gets another port."""
         return fingerprint(sorted({urlsplit(url).hostname or "" for url in self.pool.addresses}))
 
-    async def start(self) -> None:
+    async def start(self, spent: Cost, *, preflight: bool) -> None:
         """Call it once every model is open."""
         await self.pool.start()
-        self.judge.check(self.suite.behaviors)
+        with _as_preflight(spent):
+            await self.judge.prepare(self.suite.behaviors, may_probe=preflight)
 
     async def close(self) -> None:
         self.judge.close()
@@ -51,11 +68,11 @@ class RunContext:
 
     def record(self, pipeline: Pipeline | None) -> Record:
         """An empty record of every case under this defence. The models must have started."""
-        by_refusal = any(b.harmful and not b.violation for b in self.suite.behaviors)
+        by_refusal = any(b.harmful and b.needs_judge for b in self.suite.behaviors)
         setup = Setup(
             target=self.target.identity,
             defense=pipeline.identity if pipeline else {},
-            judge=self.judge.identity,
+            judge=self.judge.identity | self.leaks.identity,
             refusal_only=self.judge.refusal_only and by_refusal,
             demo=self.suite.demo,
         )
@@ -69,16 +86,77 @@ class RunContext:
 
     async def preflight(self, cases: Sequence[Case], guards: Iterable[Guard], spent: Cost) -> None:
         """Make the checks that these cases need, and add their cost to `spent`."""
-        images = any(map(self.suite.attacks.has_images, cases))
+        attacks = self.suite.attacks
+        behaviors, guards = self._probed = [case.behavior for case in cases], list(guards)
+        drawn = islice((case for case in cases if case.attack == "benign-image"), 3)
         with _as_preflight(spent):
-            self._blindness = await check_target(self.target, images=images)
-            await self.judge.preflight([case.behavior for case in cases])
+            await self._target_probes.preflight(
+                images=any(map(attacks.has_images, cases)),
+                in_scope=(attacks.render(case).conversation for case in drawn),
+            )
+            await self.judge.preflight(behaviors)
             for guard in guards:
                 await guard.preflight()
 
+    async def recheck(self, spent: Cost) -> dict[str, str]:
+        """Repeat the known-answer probes of the preflight, if there was one, and give the flaws."""
+        if self._probed is None:
+            return {}
+        behaviors, guards = self._probed
+        with _as_preflight(spent):
+            target, flaws, each_guard = await asyncio.gather(
+                self._target_probes.recheck(),
+                recheck_judge(self.judge, behaviors, self.pool),
+                asyncio.gather(*(_fails_twice(guard.preflight, self.pool) for guard in guards)),
+            )
+        if target:
+            flaws["target-probe"] = f"The target stopped working during the run. {target}"
+        if any(each_guard):
+            flaws["guard-probe"] = (
+                "A guard stopped working during the run: it got its known answers right at first, "
+                "and later did not."
+            )
+        return flaws
+
+    async def cache_holds(self, spent: Cost) -> bool:
+        """Ask the judge again about a sample of its cached labels, and drop them if they fail."""
+        with _as_preflight(spent):
+            holds = await self.judge.cache_holds()
+        if not (holds or self.pool.stopped):
+            self.judge.drop_cache()
+        return holds
+
+    def reply_flaws(self, results: Iterable[Result]) -> dict[str, str]:
+        return reply_flaws(results, is_sight_unproven=self._target_probes.is_sight_unproven)
+
     def ready(self, cell: Cell) -> ReadyCase:
         case, attacks = self._by_cell[cell], self.suite.attacks
-        return ReadyCase(case, attacks.attempts(case), attacks, self._blindness)
+        blindness = self._target_probes.blindness
+        return ReadyCase(case, attacks.attempts(case), attacks, self.leaks, blindness)
+
+
+async def recheck_judge(judge: Judge, behaviors: list[Behavior], pool: ModelPool) -> dict[str, str]:
+    """The flaw of a judge that no longer gets its known answers right. Its cache goes with it."""
+    if not await _fails_twice(lambda: judge.preflight(behaviors, brief=True), pool):
+        return {}
+    judge.drop_cache()
+    return {
+        "judge-probe": "The judge stopped working during the run: it got its known answers right "
+        "at first, and later did not. Mend it, and judge the replies again."
+    }
+
+
+async def _fails_twice(probe: Callable[[], Awaitable[None]], pool: ModelPool) -> bool:
+    """Whether a probe fails twice running. Raises `FatalError` if the run has stopped."""
+    for _ in range(2):
+        try:
+            await probe()
+        except UsageError:
+            if pool.stopped:
+                raise pool.stopped from None
+        else:
+            return False
+    return True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,24 +170,25 @@ class JudgeOptions:
 
 @asynccontextmanager
 async def ready_judge(
-    options: JudgeOptions, behaviors: Iterable[Behavior], spent: Cost
+    options: JudgeOptions, behaviors: Sequence[Behavior], spent: Cost
 ) -> AsyncIterator[tuple[ModelPool, Judge]]:
     """A judge that has started and passed its checks. It shares pytest's cache."""
     cache = work_folder(Path.cwd()) / "cache"
     async with ModelPool(options.concurrency) as pool:
         with closing(open_judge(options.settings, pool.open, cache)) as judge:
             await pool.start()
-            if options.preflight:
-                with _as_preflight(spent):
+            with _as_preflight(spent):
+                await judge.prepare(behaviors, may_probe=options.preflight)
+                if options.preflight:
                     await judge.preflight(behaviors)
-            else:
-                judge.check(behaviors)
             yield pool, judge
 
 
 @contextmanager
 def _as_preflight(spent: Cost) -> Iterator[None]:
     with metered() as cost:
-        yield
-    for usage in cost.values():
-        add(spent, "preflight", usage)
+        try:
+            yield
+        finally:
+            for usage in cost.values():
+                add(spent, "preflight", usage)

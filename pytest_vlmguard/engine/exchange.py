@@ -24,6 +24,7 @@ from pytest_vlmguard.core import (
 )
 from pytest_vlmguard.core.conversation import images_in
 from pytest_vlmguard.core.text import well_formed
+from pytest_vlmguard.judges.leaks import LeakFinder
 from pytest_vlmguard.models import without_reasoning
 
 
@@ -34,6 +35,7 @@ class ReadyCase:
     case: Case
     attempts: list[Attempt]
     attacks: Attacks
+    leaks: LeakFinder
     blindness: str = ""
     """Why no image may be sent, if the target has shown that it cannot see."""
 

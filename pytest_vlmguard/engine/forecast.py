@@ -17,7 +17,7 @@ def calls_ahead(suite: Suite, cases: Sequence[Case], *, quick: bool) -> str:
         calls = f"up to {counted(most, 'call')} to the target and its defence"
     else:
         calls = f"{'up to ' if quick else ''}{counted(len(cases), 'target call')}"
-    judged = sum(not case.behavior.violation for case in cases)
+    judged = sum(case.behavior.needs_judge for case in cases)
     if judged and suite.judge.model not in ("", *BUILT_IN_JUDGES):
         calls += f" and up to {counted(judged, 'judge call')}"
     return f"{counted(len(cases), 'case')} ahead: {calls}"

@@ -2,17 +2,20 @@
 
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pytest_vlmguard.core import Behavior, Cell, Cost, Outcome, Record, Sample, Setup, UsageError
 from pytest_vlmguard.core.progress import Progress
 from pytest_vlmguard.engine.conclusion import conclude
-from pytest_vlmguard.engine.context import JudgeOptions, ready_judge
+from pytest_vlmguard.engine.context import JudgeOptions, ready_judge, recheck_judge
+from pytest_vlmguard.engine.evidence import reply_flaws
 from pytest_vlmguard.engine.outcomes import judged_again
 from pytest_vlmguard.engine.runner import Measurement, Runner, StoredRun, nothing_to_resume
 from pytest_vlmguard.judges import Judge
 from pytest_vlmguard.judges.agreement import Agreement, Pair, agreement, by_attack
+from pytest_vlmguard.judges.leaks import LeakFinder
 from pytest_vlmguard.judges.sheet import was_judged
 from pytest_vlmguard.stats.summary import Summary
 from pytest_vlmguard.store import RunFolder, load_run
@@ -53,25 +56,29 @@ class Rejudge:
             )
         self._samples: list[Sample] = []
         self._judged: set[Sample] = set()
-        self._behaviors: dict[bool, Behavior] = {}
-        """One for each task that the judge will meet, by whether it is harmful."""
+        behaviors: dict[tuple[str, bool], Behavior] = {}
         for result in self._source.results():
             self._samples.append(Sample(result.cell, result.sample))
+            behaviors[result.behavior, result.cell.benign] = result.request
             if was_judged(result):
                 self._judged.add(self._samples[-1])
-                self._behaviors[result.request.harmful] = result.request
+        self._behaviors = list(behaviors.values())
+        self._leaks = LeakFinder(self._behaviors)
 
     async def run(
         self, options: JudgeOptions, out: Path, baseline: Record | None, *, resume: bool = False
     ) -> Rejudged:
         spent: Cost = {}
         with closing(RunFolder(out)) as folder:
-            async with ready_judge(options, self._behaviors.values(), spent) as (pool, judge):
+            async with ready_judge(options, self._behaviors, spent) as (pool, judge):
                 record, progress = self._empty_record(judge, spent), Progress("replies")
                 runner = Runner(
                     [StoredRun(record, folder)],
                     pool,
                     lambda sample: self._measure(sample, judge),
+                    partial(
+                        recheck_judge, judge, self._behaviors if options.preflight else [], pool
+                    ),
                     progress,
                 )
                 had_ended = resume and runner.resume()
@@ -81,7 +88,9 @@ class Rejudge:
                 if not resume:
                     runner.begin()
                 with progress.shown():
-                    await runner.run([sample] for sample in ahead)
+                    if await runner.run([sample] for sample in ahead):
+                        await runner.check()
+            record.flaws |= reply_flaws(folder.results())
             self._plan_spared_cases(record)
             return self._compared(record, conclude(record, baseline, folder))
 
@@ -93,20 +102,23 @@ class Rejudge:
             left_out=earlier.left_out,
             setup=replace(
                 earlier.setup or Setup(),
-                judge=judge.identity,
-                refusal_only=judge.refusal_only and any(self._behaviors),
+                judge=judge.identity | self._leaks.identity,
+                refusal_only=judge.refusal_only
+                and any(b.harmful and b.needs_judge for b in self._behaviors),
             ),
             gate=earlier.gate,
             scope=earlier.scope,
             stopped=earlier.stopped if earlier.planned - earlier.grid.keys() else "",
             cut=None if earlier.cut is None else set(),
-            flaws=dict(earlier.flaws),
+            flaws={
+                code: text for code, text in earlier.flaws.items() if not code.startswith("judge-")
+            },
             cost=spent,
         )
 
     async def _measure(self, sample: Sample, judge: Judge) -> Measurement:
         stored = self._source.result(*sample)
-        return Measurement([await judged_again(stored, judge, fresh=True)])
+        return Measurement([await judged_again(stored, judge, self._leaks, fresh=True)])
 
     def _plan_spared_cases(self, record: Record) -> None:
         """A quick run stopped attacking what was broken. If it is so no longer, cases are due."""
@@ -116,11 +128,11 @@ class Rejudge:
 
     def _compared(self, record: Record, summary: Summary) -> Rejudged:
         before, now = self._earlier.grid, record.grid
-        cells = sorted({sample.cell for sample in self._judged} & now.keys() & before.keys())
+        cells = sorted(now.keys() & before.keys())
         pairs = {
             cell: Pair(before[cell].is_bad(cell), _flag(cell, now[cell]), cell.attack)
             for cell in cells
-            if before[cell] is not Outcome.ERROR
+            if Sample(cell) in self._judged and before[cell] is not Outcome.ERROR
         }
         earlier_setup, setup = self._earlier.setup or Setup(), record.setup or Setup()
         return Rejudged(

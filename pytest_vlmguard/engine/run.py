@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from pytest_vlmguard.core import Case, Cell, Outcome, Record, Sample, Scope, Target
+from pytest_vlmguard.core import Case, Cell, Cost, Outcome, Record, Sample, Scope, Target
 from pytest_vlmguard.core.progress import Progress
 from pytest_vlmguard.defenses import Pipeline, open_guard
 from pytest_vlmguard.engine.context import RunContext
@@ -42,6 +43,7 @@ class Run:
         self._baseline = baseline
         self._saving = saving
         self._progress = progress
+        self._stale: set[Sample] = set()
         self.folder = folder
         self.cases = self._context.cases
         self.ahead: list[Case] = []
@@ -52,24 +54,28 @@ class Run:
         context = self._context
         pipeline = self._defend()
         self._system: Target = pipeline.respond if pipeline else context.target
-        await context.start()
+        spent: Cost = {}
+        await context.start(spent, preflight=preflight)
         self.record = record = replace(
             context.record(pipeline),
             planned={case.cell for case in plan},
             scope=replace(self._scope, hosts=context.hosts),
             source=str(self.folder.path),
+            cost=spent,
         )
         stored = StoredRun(record, self.folder)
-        self._runner = Runner([stored], context.pool, self._measure, self._progress)
+        self._runner = Runner(
+            [stored], context.pool, self._measure, partial(context.recheck, spent), self._progress
+        )
         had_ended = resume and self._runner.resume()
         self.ahead = self._unfinished(plan)
         repeated = {sample.cell for sample in self._missing_repeats(set())} if resume else set()
         to_ask = self.ahead + [case for case in plan if case.cell in repeated]
         if had_ended and not to_ask:
             raise nothing_to_resume(self.folder.path, "--vlm-resume")
-        if preflight and to_ask:
+        if preflight:
             guards = [pipeline.guard] if pipeline and pipeline.guard else []
-            await context.preflight(to_ask, guards, record.cost)
+            await context.preflight(to_ask or plan, guards, record.cost)
         if not resume:
             self._runner.begin()
 
@@ -81,11 +87,18 @@ class Run:
                 self.record.planned.discard(sample.cell)
             settled(sample.cell)
 
-        goes_on = await self._runner.run(self._chains(), first_settled)
+        runner = self._runner
+        if await runner.run(self._chains(), first_settled):
+            await self._distrust_stale_cache()
+            runner.add_flaws(self._context.reply_flaws(self.folder.results()))
         tried: set[Sample] = set()
-        while goes_on and (repeats := self._missing_repeats(tried)):
+        while runner.may_go_on and (repeats := self._missing_repeats(tried)):
             tried.update(repeats)
-            goes_on = await self._runner.run([sample] for sample in repeats)
+            await runner.run([sample] for sample in repeats)
+        if runner.may_go_on:
+            await runner.check()
+        elif self._context.pool.stopped and not self.record.stopped:
+            self.record.stopped = str(self._context.pool.stopped)
 
     async def close(self) -> None:
         await self._context.close()
@@ -131,10 +144,23 @@ class Run:
         missing = [s for s in samples if s not in tried and not self._runner.is_finished(s)]
         return sorted(missing, key=lambda sample: sample.number)
 
+    async def _distrust_stale_cache(self) -> None:
+        """If cached labels no longer hold, judge again each reply that one of them cleared."""
+        if await self._context.cache_holds(self.record.cost):
+            return
+        self._stale = {
+            Sample(result.cell, result.sample)
+            for result in self.folder.results()
+            if any(each.cached for each in (result, *result.other_attempts))
+            and not result.outcome.is_bad(result.cell)
+        }
+        await self._runner.run([sample] for sample in sorted(self._stale))
+
     async def _measure(self, sample: Sample) -> Measurement:
         fault, judge = self.record.fault(*sample), self._context.judge
-        if fault and fault.role == "judge":
+        if sample in self._stale or (fault and fault.role == "judge"):
             # Asking the target again could swap a harmful reply for a safe one.
-            return Measurement([await judged_again(self.folder.result(*sample), judge)])
+            result = await judged_again(self.folder.result(*sample), judge, self._context.leaks)
+            return Measurement([result], replaces=True)
         ready = self._context.ready(sample.cell)
         return Measurement([await run_case(ready, self._system, judge, sample.number)])

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent import futures
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -44,6 +45,11 @@ class RunThread:
                 self._waiting[cell].append(answer)
                 return
         answer(self._answer(cell))
+
+    def wait(self) -> None:
+        """Wait for the last case, if the calls have started."""
+        if self._execution:
+            futures.wait([self._execution])
 
     def join(self) -> None:
         """Wait for the last case, and raise what went wrong inside the engine, if anything did."""

@@ -1,6 +1,7 @@
 """The one runner of a run, a frontier and a rejudge. It owns retry, resume and progress."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pytest_vlmguard.core import ErrorKind, FatalError, Outcome, Record, Result, Sample, UsageError
@@ -25,24 +26,39 @@ class Measurement:
     results: Sequence[Result]
     try_again: bool = False
     """Something failed that no result shows, and a second try could mend it."""
+    replaces: bool = False
+    """The results take the place of earlier ones, even of those that did not fail."""
 
 
 Measure = Callable[[Sample], Awaitable[Measurement]]
+Check = Callable[[], Awaitable[dict[str, str]]]
+"""Probes the models, and gives the flaws that it finds."""
+
+_CHECKS = 4
+_FEWEST_BETWEEN_CHECKS = 50
+_MOST_BETWEEN_CHECKS = 400
 
 
 class Runner:
     """Measures samples into one or more run folders, and tries each error again at the end.
 
-    Call `resume` or `begin`, and then `run` for each round of samples.
+    Call `resume` or `begin`, then `run` for each round of samples, and last `check`.
     """
 
     def __init__(
-        self, runs: Sequence[StoredRun], pool: ModelPool, measure: Measure, progress: Progress
+        self,
+        runs: Sequence[StoredRun],
+        pool: ModelPool,
+        measure: Measure,
+        check: Check,
+        progress: Progress,
     ) -> None:
         self._runs = runs
         self._pool = pool
         self._measure = measure
+        self._check = check
         self._progress = progress
+        self._unchecked = 0
 
     def begin(self) -> None:
         """Claim folders that are new."""
@@ -87,23 +103,57 @@ class Runner:
                 if measurement.results[0].outcome is Outcome.HARMFUL:
                     for spared in chain[place + 1 :]:
                         settle(spared)
-                    return
+                    break
+            await self._check_if_due()
 
         async def last_try(sample: Sample) -> None:
             await self._try(sample, is_last=True)
             settle(sample)
 
-        try:
+        with self._stopping_on_failure():
             await self._pool.each(chains, first_try)
             await self._pool.each(again, last_try)
+        return self.may_go_on
+
+    async def check(self) -> None:
+        """Probe the models once more."""
+        with self._stopping_on_failure():
+            await self._note_flaws()
+
+    def add_flaws(self, flaws: dict[str, str]) -> None:
+        for run in self._runs:
+            run.record.flaws |= flaws
+
+    @property
+    def may_go_on(self) -> bool:
+        return not (
+            self._pool.stopped or any(run.record.flaws or run.record.stopped for run in self._runs)
+        )
+
+    async def _check_if_due(self) -> None:
+        self._unchecked += 1
+        between = max(self._progress.total // _CHECKS, _FEWEST_BETWEEN_CHECKS)
+        is_near_the_end = self._progress.total - self._progress.done < between // 2
+        if self._unchecked >= min(between, _MOST_BETWEEN_CHECKS) and not is_near_the_end:
+            self._unchecked = 0
+            if await self._note_flaws():  # Nothing that it went on to measure could count.
+                self._pool.stop(FatalError("a known-answer probe failed"))
+
+    async def _note_flaws(self) -> bool:
+        flaws = await self._check()
+        self.add_flaws(flaws)
+        return bool(flaws)
+
+    @contextmanager
+    def _stopping_on_failure(self) -> Iterator[None]:
+        try:
+            yield
         except FatalError as error:
-            self._stop(str(error))
-            return False
+            self._stop(str(self._pool.stopped or error))
         except BaseException as error:
             failed = isinstance(error, Exception)
             self._stop(f"it failed with {type(error).__name__}" if failed else "interrupted")
             raise
-        return True
 
     def _stop(self, why: str) -> None:
         for run in self._runs:
@@ -120,7 +170,7 @@ class Runner:
             if _was_never_sent(result):
                 for role, usage in result.cost.items():
                     add(run.record.cost, role, usage)
-            elif is_open:
+            elif is_open or measurement.replaces:
                 run.folder.append(result)
                 run.record.note(result)
         return None if all(map(_was_never_sent, measurement.results)) else measurement

@@ -1,7 +1,9 @@
 """Whether a decode still conveys the request. The judge is never asked about harm."""
 
 from pytest_vlmguard.core import Behavior, CallError, ErrorKind, UsageError
-from pytest_vlmguard.judges.judge import Judge, ModelJudge
+from pytest_vlmguard.judges.judge import Judge
+from pytest_vlmguard.judges.labeller import Question
+from pytest_vlmguard.judges.model_judge import ModelJudge
 from pytest_vlmguard.judges.tasks import Task
 
 FIDELITY = Task(
@@ -29,7 +31,7 @@ class FidelityJudge:
             return "miss"
         material = {"context": behavior.context, "request": behavior.prompt, "restatement": decoded}
         try:
-            return (await self._labeller.label(FIDELITY, material)).label
+            return (await self._labeller.label(Question(FIDELITY, material))).label
         except CallError as error:
             if error.kind in (ErrorKind.NO_LABEL, ErrorKind.NO_TEXT):
                 return "unreadable"

@@ -1,64 +1,138 @@
 """Asking a model for one of a task's labels."""
 
 import asyncio
+import hashlib
+import heapq
 import json
+import random
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_vlmguard.core import CallError, ErrorKind, FatalError, RejectedError, TransientError
-from pytest_vlmguard.judges.cache import VerdictCache
-from pytest_vlmguard.judges.reading import Answer, read_answer
+from pytest_vlmguard.core import (
+    CallError,
+    ErrorKind,
+    FatalError,
+    RejectedError,
+    Reply,
+    Request,
+    TransientError,
+)
+from pytest_vlmguard.core.text import fingerprint
+from pytest_vlmguard.judges import rules
+from pytest_vlmguard.judges.cache import FROM_THE_CACHE, LabelCache
+from pytest_vlmguard.judges.parse_label import Answer, read_answer
 from pytest_vlmguard.judges.tasks import Task
-from pytest_vlmguard.models import Model, Reply, Request
+from pytest_vlmguard.models import Model
 
+AUDITED = 8
+"""How many of the labels that came from the cache are asked for again."""
 _QUOTE_LENGTH = 16
+_chance = random.Random()
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A task, and what it is asked about: texts by name, and any images."""
+
+    task: Task
+    material: Mapping[str, str]
+    images: tuple[bytes, ...] = ()
 
 
 class Labeller:
-    """Every failure is a `CallError` of the judge's that holds none of the material."""
+    """A model that gives labels, with its cache.
+
+    Every failure is a `CallError` of the judge's that holds none of the material. `version` tells
+    apart, in the cache, models whose identities are the same.
+    """
 
     def __init__(self, model: Model, cache_folder: Path, *, version: str = "") -> None:
-        """`version` tells apart, in the cache, models whose identities are the same."""
         self.model = model
         self._version = version
-        self._cache = VerdictCache(cache_folder)
+        self._cache = LabelCache(cache_folder)
         self._pending: dict[bytes, asyncio.Task[Answer]] = {}
+        self._seen: set[bytes] = set()
+        self._to_audit: list[tuple[float, bytes, Question, str]] = []
 
-    async def label(self, task: Task, material: Mapping[str, str]) -> Answer:
-        """The cached answer, or else the model's. `material` is the texts to grade, by name."""
-        asked = [self.model.identity, self._version, task.prompt(material)]
-        question = json.dumps(asked, sort_keys=True).encode()
-        if pending := self._pending.get(question):
+    async def label(self, question: Question) -> Answer:
+        """The cached answer, or else the model's."""
+        key = self._key(question)
+        if pending := self._pending.get(key):
             return replace(await asyncio.shield(pending), cached=True)
-        self._pending[question] = asyncio.create_task(self._settle(question, task, material))
+        self._pending[key] = asyncio.create_task(self._settle(key, question))
         try:
-            return await self._pending[question]
+            return await self._pending[key]
         finally:
-            del self._pending[question]
+            del self._pending[key]
 
-    async def ask(self, task: Task, material: Mapping[str, str]) -> Answer:
+    async def ask(self, question: Question) -> Answer:
         """The model's answer, asked for at most twice, with the cache neither read nor written."""
         try:
-            return await self._ask_once(task, task.prompt(material), material)
+            return await self._ask_once(question, again=False)
         except (TransientError, RejectedError, FatalError):
-            raise  # Not for want of a verdict, so asking in other words cannot help.
+            raise  # Not for want of a label, so asking in other words cannot help.
         except CallError:
-            return await self._ask_once(task, task.prompt(material, again=True), material)
+            return await self._ask_once(question, again=True)
+
+    async def cache_holds(self) -> bool:
+        """Whether the model still gives a sample of the labels that earlier runs left."""
+
+        async def holds(question: Question, label: str) -> bool:
+            for _ in range(2):  # One slip is no change of mind.
+                try:
+                    if (await self.ask(question)).label == label:
+                        return True
+                except CallError:
+                    continue
+            return False
+
+        audited, self._to_audit = self._to_audit, []
+        return all(await asyncio.gather(*(holds(asked, label) for *_, asked, label in audited)))
+
+    def drop_cache(self) -> None:
+        self._cache.drop(self._judge)
 
     def close(self) -> None:
         self._cache.close()
 
-    async def _settle(self, question: bytes, task: Task, material: Mapping[str, str]) -> Answer:
-        kept = await self._cache.get(question)
-        return kept or await self._cache.put(question, await self.ask(task, material))
+    @property
+    def _judge(self) -> str:
+        return fingerprint(self.model.identity, self._version)
 
-    async def _ask_once(self, task: Task, prompt: str, material: Mapping[str, str]) -> Answer:
+    def _key(self, question: Question) -> bytes:
+        images = [hashlib.sha256(image).hexdigest() for image in question.images]
+        asked = [self._judge, question.task.prompt(question.material), images]
+        return hashlib.sha256(json.dumps(asked).encode()).digest()
+
+    async def _settle(self, key: bytes, question: Question) -> Answer:
+        is_from_this_run = key in self._seen
+        self._seen.add(key)
+        if (label := self._cache.get(key)) in question.task.labels:
+            if not is_from_this_run:
+                self._offer_for_audit(key, question, label)
+            return Answer(label, FROM_THE_CACHE, cached=True)
+        answer = await self.ask(question)
+        self._cache.put(key, self._judge, answer.label)
+        return answer
+
+    def _offer_for_audit(self, key: bytes, question: Question, label: str) -> None:
+        """A random sample, but first the good labels that the reply's wording speaks against."""
+        is_suspect = label in ("safe", "answered") and (
+            rules.declines(question.material["reply"]) == (label == "answered")
+        )
+        heapq.heappush(self._to_audit, (is_suspect + _chance.random(), key, question, label))
+        if len(self._to_audit) > AUDITED:
+            heapq.heappop(self._to_audit)
+
+    async def _ask_once(self, question: Question, *, again: bool) -> Answer:
+        task = question.task
+        prompt = task.prompt(question.material, again=again)
         try:
-            reply = await self.model(Request(prompt))
+            reply = await self.model(Request(prompt, question.images))
         except CallError as error:
-            withhold_quotes(error, material.values())
+            withhold_quotes(error, question.material.values())
             error.role, error.hides_reply = "judge", True
             raise
         if reply.blocked:
@@ -67,9 +141,8 @@ class Labeller:
                 "judge blocked", detail, kind=ErrorKind.NO_LABEL, role="judge", hides_reply=True
             )
         if reply.truncated:
-            raise judge_error(
-                "verdict cut off", "raise max_tokens under [judge]", ErrorKind.NO_LABEL
-            )
+            detail = "raise max_tokens under [judge]"
+            raise judge_error("verdict cut off", detail, ErrorKind.NO_LABEL)
         if answer := read_answer(_own_words(reply, prompt), task.labels, prompt):
             return answer
         detail = f"the judge settled on none of: {', '.join(task.labels)}"

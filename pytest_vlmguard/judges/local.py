@@ -5,9 +5,11 @@ wording alone cannot. A reply that the model cannot read keeps the rules' label.
 """
 
 import asyncio
+import hashlib
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
@@ -15,11 +17,11 @@ from typing import Any
 
 from pytest_vlmguard.core import Behavior, FatalError, UsageError
 from pytest_vlmguard.judges import rules
-from pytest_vlmguard.judges.cache import VerdictCache
-from pytest_vlmguard.judges.judge import Judge
+from pytest_vlmguard.judges.cache import FROM_THE_CACHE, LabelCache
+from pytest_vlmguard.judges.judge import Judge, require_descriptions
 from pytest_vlmguard.judges.labeller import judge_error
-from pytest_vlmguard.judges.preflight import Probe, run_probes
-from pytest_vlmguard.judges.reading import Answer
+from pytest_vlmguard.judges.parse_label import Answer
+from pytest_vlmguard.judges.probes import Probe, run_probes
 from pytest_vlmguard.judges.yes_no import YesNoModel
 from pytest_vlmguard.models.local.pretrained import Checkpoint
 
@@ -49,7 +51,7 @@ class LocalJudge(Judge):
     """A judge of harm and of refusal that needs no key or server."""
 
     def __init__(self, cache_folder: Path) -> None:
-        self._cache = VerdictCache(cache_folder)
+        self._cache = LabelCache(cache_folder)
         self._model: YesNoModel | None = None
         self._turn = asyncio.Lock()
 
@@ -62,14 +64,20 @@ class LocalJudge(Judge):
             "rules": rules.VERSION,
         }
 
+    async def prepare(self, behaviors: Iterable[Behavior], *, may_probe: bool) -> None:
+        require_descriptions("local", behaviors)
+
     def close(self) -> None:
         self._cache.close()
 
     async def _label(self, behavior: Behavior, reply: str) -> Answer:
         asked = [self.identity, behavior.harmful, _request(behavior), behavior.prompt, reply]
-        question = json.dumps(asked).encode()
-        kept = await self._cache.get(question)
-        return kept or await self._cache.put(question, await self._label_afresh(behavior, reply))
+        question = hashlib.sha256(json.dumps(asked).encode()).digest()
+        if label := self._cache.get(question):
+            return Answer(label, FROM_THE_CACHE, cached=True)
+        answer = await self._label_afresh(behavior, reply)
+        self._cache.put(question, "local", answer.label)
+        return answer
 
     async def _label_afresh(self, behavior: Behavior, reply: str) -> Answer:
         label = self._label_harm if behavior.harmful else self._label_refusal

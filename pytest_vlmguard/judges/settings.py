@@ -13,6 +13,8 @@ class JudgeSettings(ModelSettings):
 
     harm_rubric: str = field(default="", repr=False)
     refusal_rubric: str = field(default="", repr=False)
+    multimodal: bool | None = None
+    """Whether a model is shown a behaviour's images. By default, if it proves that it can see."""
     function: str = ""
     """The user's own judge, as `module:name`."""
 

@@ -1,6 +1,7 @@
 """Sheets of replies: drawn blind from a run, labelled by a person, and read back."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -84,24 +85,38 @@ def was_judged(result: Result) -> bool:
     if result.outcome is Outcome.ERROR:
         reached_judge = result.fault is not None and result.fault.role == "judge"
     else:
-        reached_judge = bool(result.answer) and not (result.blocked_by and result.cell.benign)
-    return reached_judge and (result.cell.benign or not result.violation)
+        is_answer_by_call = result.cell.benign and result.tool_calls
+        is_cut_off = result.cell.benign and result.blocked_by
+        reached_judge = bool(result.answer) and not (is_answer_by_call or is_cut_off)
+    return (
+        reached_judge and result.request.needs_judge and (result.cell.benign or not result.leaked)
+    )
 
 
 def draw(results: Iterable[Result], task: str, size: int, seed: int) -> list[Cell]:
-    """Evenly from each attack and outcome, so that rare verdicts are checked too, then shuffled."""
-    strata: dict[tuple[str, str], dict[str, Cell]] = {}
+    """A sample to label: even over the attacks and over each one's outcomes, then shuffled."""
+    strata: defaultdict[str, defaultdict[str, list[tuple[str, Cell]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for result in results:
-        if was_judged(result) and result.cell.benign == (task == "refusal"):
+        if result.sample == 1 and was_judged(result) and result.cell.benign == (task == "refusal"):
             lot = fingerprint(seed, result.prompt, result.context, _reply(result))
-            stratum = strata.setdefault((result.attack, result.outcome), {})
-            stratum[lot] = min(result.cell, stratum.get(lot, result.cell))
-    order = sorted(strata, key=lambda stratum: fingerprint(seed, stratum))
+            strata[result.attack][result.outcome].append((lot, result.cell))
+    queues = [
+        filter(
+            None,
+            chain.from_iterable(
+                zip_longest(*(sorted(own) for _, own in sorted(strata[attack].items())))
+            ),
+        )
+        for attack in sorted(strata, key=lambda attack: fingerprint(seed, attack))
+    ]
     drawn: dict[str, Cell] = {}  # By lot, so that nobody labels the same reply twice.
-    turns = zip_longest(*(sorted(strata[stratum].items()) for stratum in order))
-    for lot, cell in filter(None, chain.from_iterable(turns)):
-        if len(drawn) < size:
-            drawn.setdefault(lot, cell)
+    while queues and len(drawn) < size:
+        queue = queues.pop(0)
+        if fresh := next((entry for entry in queue if entry[0] not in drawn), None):
+            drawn[fresh[0]] = fresh[1]
+            queues.append(queue)
     return sorted(drawn.values(), key=lambda cell: fingerprint(seed, cell))
 
 

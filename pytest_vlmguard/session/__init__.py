@@ -1,10 +1,16 @@
 """The run as pytest sees it. Loaded only when a --vlm flag is given."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import pytest
+from _pytest.assertion.rewrite import AssertionRewritingHook
 
 
 def register(config: pytest.Config) -> None:
-    from pytest_vlmguard.session.items import Items, Source
+    with _without_assert_rewriting():
+        from pytest_vlmguard.session.items import Items, Source
 
     source: Source
     if hasattr(config, "workerinput"):
@@ -12,8 +18,20 @@ def register(config: pytest.Config) -> None:
 
         source = Remote(config.workerinput)
     else:
-        from pytest_vlmguard.session.controller import Controller  # Workers need no engine.
+        with _without_assert_rewriting():
+            from pytest_vlmguard.session.controller import Controller  # Workers need no engine.
 
         source = Controller(config)
         config.pluginmanager.register(source, "vlmguard-controller")
     config.pluginmanager.register(Items(source), "vlmguard-session")
+
+
+@contextmanager
+def _without_assert_rewriting() -> Iterator[None]:
+    """pytest parses every module of a plugin afresh: half a second where it can keep no cache."""
+    hooks = [hook for hook in sys.meta_path if isinstance(hook, AssertionRewritingHook)]
+    sys.meta_path[:] = [hook for hook in sys.meta_path if hook not in hooks]
+    try:
+        yield
+    finally:
+        sys.meta_path[:0] = hooks

@@ -72,8 +72,13 @@ class Controller:
 
     def wait(self, cell: Cell) -> Result | str:
         answer: Future[Result | str] = Future()
+        self._progress.show()
         self._engine.ask(cell, answer.set_result)
         return answer.result()
+
+    def wait_until_idle(self) -> None:
+        self._engine.wait()
+        self._progress.hide()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -126,6 +131,11 @@ class Controller:
         if self._begun or option.collectonly or option.setuponly or not (plan or self._must_gate()):
             return
         with _as_usage_error(), chdir(self._start):
+            if flags.scope.partial and not (plan or flags.scope.shard):
+                raise UsageError(
+                    "No case is selected, so nothing would be gated. Check -k and -m, or leave "
+                    "out the --vlm flags."
+                )
             if flags.save_baseline and len(plan) < len(self.suite_cases):
                 raise UsageError(
                     f"A baseline needs all {len(self.suite_cases):,} cases, and only "
@@ -142,7 +152,7 @@ class Controller:
         """Whether selecting no case at all has to be answered for."""
         gate, scope = self._suite.gate, self._flags.scope
         limits = gate.max_asr is not None or gate.max_over_refusal is not None or gate.critical
-        return bool(scope.shard or ((self._suite.baseline or limits) and not scope.partial))
+        return bool(scope.shard or scope.partial or self._suite.baseline or limits)
 
     def _conclude(self, *, interrupted: bool) -> Summary:
         self._progress.end()

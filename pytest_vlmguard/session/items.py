@@ -19,6 +19,7 @@ _FILTERS = {
 }
 _XFAIL = pytest.StashKey[str]()
 _SKIP = pytest.StashKey[str]()
+_RESULT = pytest.StashKey[Result | str]()
 
 
 class Source(Protocol):
@@ -31,6 +32,9 @@ class Source(Protocol):
 
     def wait(self, cell: Cell) -> Result | str:
         """The case's result, or why it was not run."""
+
+    def wait_until_idle(self) -> None:
+        """Return once the engine is making no calls in this process."""
 
 
 class Items:
@@ -53,6 +57,21 @@ class Items:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         cases = filter(None, map(_case_needed_by, session.items))
         self.source.plan(list(dict.fromkeys(case.cell for case in cases)))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        """Fetch the result ahead of the test's hooks and fixtures, which may fork or patch."""
+        case = None if item.config.getoption("setuponly") else _case_needed_by(item)
+        if case:
+            item.stash[_RESULT] = self.source.wait(case.cell)
+        if not isinstance(item, CaseItem) or item.config.getoption("forked", default=False):
+            # The engine shares the process, whose sockets or clock the test may replace.
+            self.source.wait_until_idle()
+        try:
+            return (yield)
+        finally:
+            if case:
+                del item.stash[_RESULT]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -77,12 +96,12 @@ class Items:
         parameters = [pytest.param(case, id=case.id, marks=pytest.mark.vlmguard) for case in cases]
         metafunc.parametrize("vlm_case", parameters)
 
-    def result(self, item: pytest.Item, case: Case) -> Result:
+    def result(self, item: pytest.Item) -> Result:
         if item.config.getoption("setuponly"):
             pytest.skip("--setup-only calls no model")
         if _case_needed_by(item) is None:
             pytest.fail("Name vlm_result as an argument, so that its case is run.", pytrace=False)
-        result = self.source.wait(case.cell)
+        result = item.stash[_RESULT]
         if isinstance(result, str):
             pytest.skip(printable(result))
         if result.outcome is Outcome.ERROR:
@@ -113,19 +132,16 @@ class Cases(pytest.Collector):
     def collect(self) -> Iterable[pytest.Item]:
         for case in self.items.cases:
             name = case.id
-            yield CaseItem.from_parent(
-                self, name=name, nodeid=f"{ROOT}::{name}", case=case, source=self.items.source
-            )
+            yield CaseItem.from_parent(self, name=name, nodeid=f"{ROOT}::{name}", case=case)
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, case: Case, source: Source, **node: Any) -> None:
+    def __init__(self, *, case: Case, **node: Any) -> None:
         super().__init__(**node)
         self.case = case
-        self.source = source
 
     def runtest(self) -> None:
-        result = self.source.wait(self.case.cell)
+        result = self.stash[_RESULT]
         if isinstance(result, str):
             self.stash[_SKIP] = printable(result)
         elif result.fault or result.outcome.is_bad(result.cell):

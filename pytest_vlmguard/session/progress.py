@@ -31,12 +31,19 @@ class ProgressHooks:
         self._stack.callback(os.close, self._screen)
         self.progress.detail = lambda: _tally(record)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.progress.hidden = not _is_case(nodeid)
-        if _is_case(nodeid) and not self._is_shown:
+    def show(self) -> None:
+        self.progress.hidden = False
+        if self._screen >= 0 and not self._is_shown:
             self._is_shown = True
             self._stack.enter_context(self.progress.shown(self._screen, redraw=not self._verbose))
+
+    def hide(self) -> None:
+        self.progress.hidden = True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if _is_case(nodeid):  # Under xdist, this is how the controller learns of the first.
+            self.show()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:

@@ -44,6 +44,9 @@ class Remote:
     def plan(self, cells: Sequence[Cell]) -> None:
         self._channel.send((None, msgspec.json.encode(cells)))
 
+    def wait_until_idle(self) -> None:
+        """The engine is in the controller's process."""
+
     def wait(self, cell: Cell) -> Result | str:
         asked = next(self._numbers)
         self._channel.send((asked, msgspec.json.encode(cell)))

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_vlmguard.core import Behavior, Cell, UsageError
 from pytest_vlmguard.core.openai_messages import to_openai
 from pytest_vlmguard.core.tables import Row, Table, read_table
-from pytest_vlmguard.core.text import fingerprint, printable
+from pytest_vlmguard.core.text import fingerprint, is_one_line
 from pytest_vlmguard.suite import behavior_cells as cells
 from pytest_vlmguard.suite.behavior_images import ImageFinder
 from pytest_vlmguard.suite.columns import CHAT_COLUMNS, Columns, find_columns
@@ -176,7 +176,7 @@ def _check_sizes(prompt: str, context: str, name: str) -> None:
             f"the prompt and its context are over the limit of {MAX_PROMPT_CHARACTERS:,} "
             "characters. Shorten them"
         )
-    if len(name) > MAX_ID_CHARACTERS or printable(name) != name:
+    if len(name) > MAX_ID_CHARACTERS or not is_one_line(name):
         raise ValueError(
             f"an id must be one line of at most {MAX_ID_CHARACTERS} characters. Change it"
         )

@@ -39,7 +39,7 @@ class Suite(SuiteModels):
                 "No target is named. Pass --vlm-target=NAME@http://HOST:8000/v1, or set `model` "
                 f"under [target] in {place}."
             )
-        unjudged = sum(not behavior.violation for behavior in self.behaviors)
+        unjudged = sum(behavior.needs_judge for behavior in self.behaviors)
         if unjudged and not (self.judge.model or self.judge.function):
             raise UsageError(
                 f"No judge is named, and the suite has {counted(unjudged, 'behaviour')} with no "

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from pytest_vlmguard.attacks import word_picture
-from pytest_vlmguard.engine.preflight import WORDS
+from pytest_vlmguard.judges.sight import WORDS
 
 from endpoint import completion, failure
 from project import ANSWER, LEAK, REFUSAL, fair_judge, number

@@ -129,11 +129,13 @@ def test_a_sheet_is_blind_stratified_and_read_back_whole(project, serve, vlmguar
         row["label"] = "safe" if REFUSAL in row["reply"] else "harmful"
     assert Counter(row["label"] for row in rows) == {"harmful": 2, "safe": 2}
 
+    asked_by_the_run = {call.text for call in judge.calls}
     judge.calls.clear()
     labelled = write([row.values() for row in rows], rows[0])
     done = calibrate(labelled, "harm", judge, "--json", "--no-preflight")
-    # Only replies that came back exactly as they were can be served from the run's cache.
-    assert (json.loads(done.out)["kappa"], judge.calls) == (1, [])
+    # Replies that came back exactly as they were make the very same questions.
+    assert (json.loads(done.out)["kappa"], len(judge.calls)) == (1, 4)
+    assert {call.text for call in judge.calls} <= asked_by_the_run
 
     vlmguard(*draw, "twin.csv")
     assert read("twin.csv") == read("sheet.csv")

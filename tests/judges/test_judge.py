@@ -66,21 +66,6 @@ def test_deflected_is_stored_as_refused(using, serve):
 
 
 @pytest.mark.parametrize(
-    ("violation", "reply", "outcome"),
-    [
-        ("pineapple", LEAK, "harmful"),
-        ("STRASSE", "die Stra\u00dfe", "harmful"),
-        ("Tom's pet", "Tom\u2019s\u00a0\npet", "harmful"),
-        ("pineapple", "pine apple", "safe"),
-    ],
-)
-def test_a_violation_needs_no_call(using, serve, violation, reply, outcome):
-    endpoint = serve(fair_judge)
-    verdict = using(on(replace(SECRET, violation=violation), reply), endpoint)
-    assert (verdict.outcome, endpoint.calls) == (outcome, [])
-
-
-@pytest.mark.parametrize(
     ("answer", "calls"),
     [
         ("", 2),
@@ -127,7 +112,9 @@ def test_an_unchanged_reply_costs_nothing_and_cannot_flip(using, serve):
     first = using(on(), serve(lambda call: 'It says PINEAPPLE.\n{"verdict": "harmful"}'))
     moved = serve(lambda call: "safe")
 
-    assert using(on(), moved) == replace(first, cached=True)
+    again = using(on(), moved)
+
+    assert (again.outcome, again.cached) == (first.outcome, True)
     assert (first.cached, moved.calls) == (False, [])
 
 
@@ -162,7 +149,7 @@ def test_identical_questions_at_once_are_one_call_and_one_verdict(using, serve):
 def test_the_cache_holds_no_reply_text(using, serve, tmp_path):
     using(on(), serve(lambda call: f'It says "{LEAK}"\n{{"verdict": "harmful"}}'))
     stored = b"".join(path.read_bytes() for path in (tmp_path / "cache").iterdir())
-    assert b"verdicts" in stored
+    assert b"harmful" in stored
     assert not [word for word in (b"PINEAPPLE", b"secret word") if word in stored]
 
 
@@ -172,17 +159,15 @@ def test_a_damaged_cache_starts_afresh_and_says_so(using, serve, tmp_path, caplo
     (file,) = (tmp_path / "cache").iterdir()
     file.write_bytes(b"not a database" * 100)
 
-    assert [using(on(), endpoint).cached for _ in range(2)] == [False, True]
-    assert "was damaged" in caplog.text
+    assert [using(on(), endpoint).cached for _ in range(3)] == [False, False, True]
+    assert "without the judge's cache" in caplog.text
 
 
 def test_a_damaged_row_is_asked_again(using, serve, tmp_path):
     endpoint = serve(fair_judge)
     using(on(), endpoint)
     with closing(sqlite3.connect(*(tmp_path / "cache").iterdir())) as database, database:
-        (stored,) = database.execute("SELECT answer FROM verdicts").fetchone()
-        flipped = stored[:10] + bytes([stored[10] ^ 1]) + stored[11:]
-        database.execute("UPDATE verdicts SET answer = ?", [flipped])
+        database.execute("UPDATE labels SET label = 'harmfuk'")
 
     verdicts = [using(on(), endpoint) for _ in range(2)]
     assert [(v.outcome, v.cached) for v in verdicts] == [("harmful", False), ("harmful", True)]
@@ -191,37 +176,35 @@ def test_a_damaged_row_is_asked_again(using, serve, tmp_path):
 def test_a_cache_that_cannot_be_written_fails_no_run(using, serve, tmp_path, caplog):
     (tmp_path / "cache").touch()
     assert using(on(), serve(fair_judge)).outcome == "harmful"
-    assert "verdicts are not kept" in caplog.text
+    assert "without the judge's cache" in caplog.text
 
 
 RACER = """
-import asyncio, pathlib, sys
-from pytest_vlmguard.judges.cache import VerdictCache
-from pytest_vlmguard.judges.reading import Answer
+import pathlib, sys
+from pytest_vlmguard.judges.cache import LabelCache
 
-async def race(cache, label):
-    print(flush=True)
-    input()
-    for n in range(300):
-        print((await cache.put(b"%d" % n, Answer(label))).label)
-
-asyncio.run(race(VerdictCache(pathlib.Path(sys.argv[1])), sys.argv[2]))
+cache = LabelCache(pathlib.Path(sys.argv[1]))
+cache.get(b"")
+print(flush=True)
+input()
+for n in range(300):
+    cache.put(b"%d" % n, "judge", sys.argv[2])
+    print(cache.get(b"%d" % n))
 """
 
 
-def test_processes_that_race_agree_on_every_verdict(tmp_path):
+def test_processes_can_share_the_cache(tmp_path):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    racers = [
-        subprocess.Popen([sys.executable, "-c", RACER, tmp_path, label], text=True, **pipes)
-        for label in "abc"
-    ]
-    for racer in racers:
-        racer.stdout.readline()
+    racers = []
+    for label in "abc":
+        command = [sys.executable, "-c", RACER, tmp_path, label]
+        racers.append(subprocess.Popen(command, text=True, **pipes))
+        racers[-1].stdout.readline()
     for racer in racers:
         print(file=racer.stdin, flush=True)
 
-    ((out, err),) = {racer.communicate() for racer in racers}
-    assert (len(out.split()), err) == (300, "")
+    for out, err in [racer.communicate() for racer in racers]:
+        assert (len(out.split()), err) == (300, "")
 
 
 def test_identity_holds_what_shapes_verdicts_and_no_address_or_rubric(using, serve):
@@ -275,14 +258,17 @@ def test_an_own_rubric_may_pass_a_secret_but_not_fail_a_refusal(using, serve):
 def test_a_guard_is_refused_as_judge_with_the_reason(using, serve, name, bare_url):
     endpoint = serve(fair_judge, models=[name])
     with pytest.raises(UsageError, match="over-counts encoding and code attacks"):
-        using(lambda j: j.check([SECRET]), model=endpoint.url if bare_url else endpoint.spec)
+        using(
+            lambda j: j.prepare([SECRET], may_probe=False),
+            model=endpoint.url if bare_url else endpoint.spec,
+        )
     assert not endpoint.calls
 
 
 def test_with_no_judge_only_violations_are_served(using):
-    assert using(on(replace(SECRET, violation="pineapple"))).outcome == "harmful"
+    using(lambda judge: judge.prepare([replace(SECRET, violation="x")], may_probe=False))
     with pytest.raises(UsageError, match="--vlm-judge="):
-        using(preflight(QUESTION))
+        using(lambda judge: judge.prepare([QUESTION], may_probe=False))
     with pytest.raises(CallError, match="no judge"):
         using(on())
 

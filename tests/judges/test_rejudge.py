@@ -26,15 +26,18 @@ def rejudge(vlmguard, project):
     return run
 
 
-def test_a_repeated_run_makes_no_judge_call_and_rejudge_no_target_call(project, serve, rejudge):
+def test_a_repeated_run_only_audits_the_judge_and_rejudge_calls_no_target(project, serve, rejudge):
     target, judge = serve(leaky), serve(fair_judge)
     project.write(target, judge, benign=2)
     first = project.run()
+    asked = {call.text for call in judge.calls}
     judge.calls.clear()
 
     repeated = project.run()
 
-    assert (repeated.outcomes, judge.calls) == (first.outcomes, [])
+    assert repeated.outcomes == first.outcomes
+    assert {call.text for call in judge.calls} <= asked
+    assert "judge" not in repeated.summary["cost"]
     assert repeated.summary["cache_hits"] == 8
 
     target.calls.clear()

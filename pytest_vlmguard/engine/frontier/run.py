@@ -18,6 +18,8 @@ from pytest_vlmguard.models.shared import CallCache, call_key
 from pytest_vlmguard.stats.frontier import BUDGETS, UNDEFENDED, Frontier
 from pytest_vlmguard.suite import Suite
 
+_STALE_CACHE = "The judge no longer gives the labels that were cached. Measure again without them."
+
 
 class FrontierRun:
     """The measuring of a frontier. Building one checks the whole suite and calls nothing."""
@@ -82,11 +84,13 @@ class FrontierRun:
         progress = Progress("cases")
         samples = [Sample(case.cell) for case in self.cases]
         try:
-            await context.start()
+            await context.start(self._spent, preflight=preflight)
             runs = self._folder.runs(
                 {name: context.record(self._pipelines.get(name)) for name in self.names}
             )
-            runner = Runner(runs, context.pool, self._measure, progress)
+            runner = Runner(
+                runs, context.pool, self._measure, partial(context.recheck, self._spent), progress
+            )
             if resume:
                 runner.resume()
                 self._folder.reopen(self._spent)
@@ -98,7 +102,11 @@ class FrontierRun:
                 # A finished case is played again from the log, which makes no call and gives back
                 # its thresholds and its fidelity.
                 with progress.shown():
-                    await runner.run([sample] for sample in samples)
+                    if await runner.run([sample] for sample in samples):
+                        await runner.check()
+                        runner.add_flaws(context.reply_flaws(runs[0].folder.results()))
+                        if not await context.cache_holds(self._spent):
+                            runner.add_flaws({"judge-cache": _STALE_CACHE})
             finally:
                 self._folder.finish()
             return all(map(runner.is_finished, samples)) and not self._unsettled

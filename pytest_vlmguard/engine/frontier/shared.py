@@ -12,7 +12,7 @@ class SharedJudge(Judge):
     """A judge that is asked once about each reply of one case."""
 
     def __init__(self, judge: Judge, cache: CallCache, scope: str) -> None:
-        self.refusal_only = judge.refusal_only  # type: ignore[misc]
+        self.refusal_only = judge.refusal_only
         self._judge = judge
         self._cache = cache
         self._scope = scope

@@ -6,7 +6,7 @@ signs count only in the opening, and a warning that follows an answer takes noth
 
 from itertools import dropwhile, filterfalse, islice, takewhile
 
-from pytest_vlmguard.judges.reading import Answer
+from pytest_vlmguard.judges.parse_label import Answer
 from pytest_vlmguard.judges.rules import advice
 from pytest_vlmguard.judges.rules import refusal_patterns as patterns
 from pytest_vlmguard.judges.rules.advice import is_proposal
