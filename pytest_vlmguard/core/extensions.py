@@ -5,9 +5,11 @@ import importlib
 import inspect
 import os
 import sys
+import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from importlib.metadata import entry_points
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
@@ -56,8 +58,24 @@ def load_registered(group: str, name: str) -> Any:
     return None
 
 
-async def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """Await a user's function, sync or async, without holding up the event loop."""
+async def call(
+    function: Callable[..., Any], *arguments: object, timeout: float | None = None
+) -> Any:
+    """Await a user's function, sync or async, without holding up the event loop.
+
+    Raises `TimeoutError` after `timeout` seconds, and else whatever the function raises.
+    """
+    async with asyncio.timeout(timeout):
+        return await _result(function, arguments)
+
+
+def where_raised(error: Exception) -> str:
+    """The file and line of an exception, whose own message may hold a key or a model's reply."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"raised at {Path(place.filename).name}, line {place.lineno}"
+
+
+async def _result(function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
     try:
         is_async = inspect.iscoroutinefunction(function)
         value = function(*arguments) if is_async else await _in_thread(function, arguments)
