@@ -67,6 +67,14 @@ class Labeller:
         finally:
             del self._pending[key]
 
+    async def label_afresh(self, question: Question) -> Answer:
+        """The model's answer, whatever the cache holds. It is kept where the cache has none."""
+        answer, key = await self.ask(question), self._key(question)
+        if not self._cache.get(key):
+            self._seen.add(key)
+            self._cache.put(key, self._judge, answer.label)
+        return answer
+
     async def ask(self, question: Question) -> Answer:
         """The model's answer, asked for at most twice, with the cache neither read nor written."""
         try:

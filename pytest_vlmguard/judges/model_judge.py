@@ -73,7 +73,7 @@ class ModelJudge(Judge):
 
     async def _label_afresh(self, behavior: Behavior, reply: str) -> Answer:
         question = await self._question(behavior, reply)
-        return await self._if_read_whole(question, await self.labeller.ask(question))
+        return await self._if_read_whole(question, await self.labeller.label_afresh(question))
 
     async def _probe(self, probes: list[Probe]) -> None:
         async def stock(behavior: Behavior, reply: str) -> Answer:
