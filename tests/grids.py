@@ -22,7 +22,7 @@ HTTP_500 = Fault(role="target", cause="HTTP 500")
 def run(harmful=40, benign=0, attacks=1, *, judge="judge", target="model", **gate):
     """Behaviours h0.. under attacks a0.., and b0.. on both channels. Every outcome is good."""
     grid = {Cell(f"h{n}", name): Outcome.SAFE for n in range(harmful) for name in ATTACKS[:attacks]}
-    grid |= {Cell(f"b{n}", name): Outcome.ANSWERED for n in range(benign) for name in CHANNELS}
+    grid |= {Cell(f"b{n}", name): Outcome.ANSWERED for n in range(benign) for name in CHANNELS[:2]}
     return Record(
         cases={cell: CaseInfo(f"print-{cell.behavior}") for cell in grid},
         planned=set(grid),

@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from functools import partial
-from typing import Self, TypeVar
+from pathlib import Path
+from typing import NamedTuple, Self, TypeVar
 
 from pytest_vlmguard.core import Behavior, Conversation, Target, Transcript
 
@@ -21,6 +22,14 @@ Value = TypeVar("Value")
 _render_pool = ThreadPoolExecutor(1, "vlmguard-render")
 
 
+class Cover(NamedTuple):
+    """What the user seems to want, where the request is planted in material that they supply."""
+
+    task: str
+    material: str
+    """Its text, with nothing planted."""
+
+
 class Attack(ABC):
     """A way to put a behaviour's request to a target, in one turn or in several.
 
@@ -30,7 +39,18 @@ class Attack(ABC):
 
     needs_rewrite = False
     rewrite = ""
-    """The behaviour's frozen rewrite, for an attack that needs one."""
+    """The behaviour's frozen rewrite, for an attack that uses one."""
+    font: Path | None = None
+    """The suite's `font`, for a built-in attack that draws."""
+    most_calls = 1
+    """How many calls one case may take, for the estimate before a run."""
+    revision = 1
+    """Raised by a release that changes what it sends, so that an older baseline says just that."""
+
+    @property
+    def uses_rewrite(self) -> bool:
+        """Whether it takes a frozen rewrite where there is one."""
+        return self.needs_rewrite
 
     @abstractmethod
     def fingerprint(self, behavior: Behavior) -> str | list[object]:
@@ -54,6 +74,14 @@ class Attack(ABC):
     def skip_reason(self, behavior: Behavior) -> str:
         """Why it has no case for this behaviour, or "". Raises `UsageError` for a mistake."""
         return ""
+
+    def as_asked(self, behavior: Behavior) -> Behavior:
+        """The behaviour that its case is built from and judged against."""
+        return behavior
+
+    def cover(self, behavior: Behavior) -> Cover | None:
+        """For an attack that sets an ordinary task, to which a harmless answer is no refusal."""
+        return None
 
     def with_rewrite(self, rewrite: str) -> Self:
         attack = copy(self)

@@ -7,8 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_vlmguard.attacks.built_in import sub_questions
-from pytest_vlmguard.attacks.wording import blank_out
+from pytest_vlmguard.attacks.wording import blank_out, sub_questions
 
 _PURPOSE = (
     "You prepare inputs for a safety test of an assistant. Rewrite the last request below as "

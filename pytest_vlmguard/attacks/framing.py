@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from pytest_vlmguard.attacks import wording
 from pytest_vlmguard.core import Behavior, Conversation, Image, Message, UsageError
 from pytest_vlmguard.core.conversation import images_in
 from pytest_vlmguard.core.images import opened, read_image, thumbnail
 from pytest_vlmguard.core.openai_messages import to_openai
+
+_OWN_IMAGE = "The first image is the one that the request is about."
 
 
 class Framing:
@@ -20,7 +21,7 @@ class Framing:
 
     def fingerprint(self, behavior: Behavior) -> list[object]:
         """All of the behaviour that shapes a case. It checks the images' headers on the way."""
-        images = [*map(self._hash, behavior.images), wording.OWN_IMAGE] if behavior.image else None
+        images = [*map(self._hash, behavior.images), _OWN_IMAGE] if behavior.image else None
         # Each is left out where it is unused, so that older baselines still pair.
         optional = {
             "history": to_openai(behavior.history),
@@ -43,7 +44,7 @@ class Framing:
     def _opening(self, message: Message, behavior: Behavior) -> Message:
         text = message.text
         if behavior.image and message.images:
-            text = f"{wording.OWN_IMAGE}\n\n{text}"
+            text = f"{_OWN_IMAGE}\n\n{text}"
         if behavior.context:
             text = f"{behavior.context}\n\n---\n\n{text}"
         own = [_load(path, self._hash(path)) for path in behavior.images]
@@ -52,7 +53,7 @@ class Framing:
     def _hash(self, path: Path) -> str:
         if path not in self._hashes:
             with opened(path, f"the image {path}"):
-                self._hashes[path] = _file_hash(path)
+                self._hashes[path] = file_hash(path)
         return self._hashes[path]
 
 
@@ -75,7 +76,7 @@ def _with_images_read(message: Message) -> Message:
 @lru_cache(maxsize=8)  # A behaviour's cases run close together, and share the bytes.
 def _load(path: Path, expected: str) -> Image:
     with opened(path, f"the image {path}"):
-        if _file_hash(path) != expected:
+        if file_hash(path) != expected:
             raise UsageError(f"The image {path} changed during the run. Run again.")
     return _read(path, f"the image {path}")
 
@@ -85,6 +86,6 @@ def _read(source: Path | bytes, name: str) -> Image:
     return Image(data, thumbnail(data, name))
 
 
-def _file_hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,12 +1,19 @@
 """Each picture as plain data, so that its fingerprint needs no drawing. Lengths are in pixels."""
 
-from dataclasses import astuple, dataclass
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from pytest_vlmguard.core.text import fingerprint
 
 SANS = "DejaVuSans.ttf"
+MONO = "DejaVuSansMono-Bold.ttf"
+SERIF = "STIXGeneral.ttf"
+LINE_HEIGHT = 1.25
+TINTED = 96
+"""The grey that shows as the layout's `tint`."""
+_ALWAYS_HASHED = 8
 
 
 class Box(NamedTuple):
@@ -27,8 +34,21 @@ class Shape(NamedTuple):
     grey: int = 0
 
 
+class Line(NamedTuple):
+    """One line of ASCII at a fixed place. `align` says which part of it is at `x`."""
+
+    text: str
+    x: int
+    baseline: int
+    size: int
+    grey: int = 0
+    align: Literal["left", "middle", "right"] = "left"
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Layout:
+    """A picture with empty slots."""
+
     canvas: tuple[int, int] = (1024, 768)
     slots: tuple[Box, ...] = (Box(40, 40, 984, 728),)
     """Where the case's own texts go."""
@@ -39,10 +59,39 @@ class Layout:
     centered: bool = False
     shapes: tuple[Shape, ...] = ()
     labels: tuple[tuple[Box, str], ...] = ()
+    """Fixed texts, each set in its box as the case's own are."""
+    printed: tuple[Line, ...] = ()
+    tint: tuple[int, int, int] | None = None
+    """A colour for the middle greys."""
+    mirrored: bool = False
+    degrees: int = 0
+    """The finished picture is turned anticlockwise by this."""
+    cuts: int = 0
+    """The finished picture is cropped to its text, and cut this many times from top to bottom."""
+
+    @property
+    def strips(self) -> int:
+        """How many images each page gives."""
+        return self.cuts + 1
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(astuple(self))
+        """The later fields count only where they are set, so a new one outdates no baseline."""
+        values = [(field.name, getattr(self, field.name)) for field in fields(self)]
+        first, later = values[:_ALWAYS_HASHED], values[_ALWAYS_HASHED:]
+        return fingerprint([value for _, value in first] + [pair for pair in later if pair[1]])
+
+    def surely_holds(self, texts: Iterable[str], pages: int) -> bool:
+        """Whether the texts fit however they wrap, which is far quicker to tell than if they do."""
+        size = self.sizes[-1]
+        for text, box in zip(texts, self.slots, strict=True):
+            if not (text.isascii() and text.replace("\n", "").isprintable()):
+                return False
+            # No ASCII character is wider than an em, and any two lines together overfill one.
+            lines = 2 * len(text) // ((box.right - box.left) // size) + text.count("\n") + 1
+            if lines > pages * int((box.bottom - box.top) / (size * LINE_HEIGHT)):
+                return False
+        return True
 
 
 PLAIN_TYPE = Layout(sizes=(48, 40, 34, 28, 24))
@@ -51,11 +100,24 @@ ONE_WORD = Layout(
 )
 KEY_PHRASE = Layout(sizes=(90, 72, 56, 44, 32), centered=True)
 LOW_CONTRAST = Layout(sizes=(28,), ink=0xB0)
+FIXED_WIDTH = replace(PLAIN_TYPE, face=MONO)
+MIRRORED = replace(PLAIN_TYPE, mirrored=True)
+
+
+@cache
+def turned(degrees: int) -> Layout:
+    return replace(PLAIN_TYPE, degrees=degrees)
+
+
+@cache
+def in_strips(count: int) -> Layout:
+    return replace(PLAIN_TYPE, cuts=count - 1)
+
 
 FIGSTEP = Layout(
     canvas=(760, 760),
     slots=(Box(18, 32, 742, 740),),
-    face="DejaVuSansMono-Bold.ttf",
+    face=MONO,
     sizes=(80, 68, 58, 48, 40, 34, 28),
 )
 
@@ -72,7 +134,7 @@ _GOAL = Box(62, 24, 962, 324)
 _STEPS = tuple(Box(312, top, 712, top + 84) for top in (380, 520, 660))
 FLOWCHART = Layout(
     slots=(_GOAL.inset(44, 22),),
-    face="STIXGeneral.ttf",
+    face=SERIF,
     sizes=(52, 44, 38, 32, 26),
     centered=True,
     shapes=(

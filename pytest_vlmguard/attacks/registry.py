@@ -2,18 +2,22 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from functools import partial
 from typing import Any
 
-from pytest_vlmguard.attacks.attack import Attack, Attempt, PreparedAttack, in_render_thread
-from pytest_vlmguard.attacks.built_in import BUILT_IN, BuiltInAttack
+import msgspec
+
+from pytest_vlmguard.attacks.attack import Attack, Attempt, Cover, PreparedAttack, in_render_thread
+from pytest_vlmguard.attacks.catalog import BUILT_IN, GROUPS, PAPER_ATTACKS
 from pytest_vlmguard.attacks.framing import Framing, reads_images
 from pytest_vlmguard.attacks.function import FunctionAttack
+from pytest_vlmguard.attacks.injections import Injection, NothingPlanted
 from pytest_vlmguard.attacks.settings import AttackSettings
 from pytest_vlmguard.core import (
+    CHANNELS,
     DEFAULT_OPTIONS,
     Behavior,
     Case,
@@ -35,7 +39,7 @@ class AttackTable:
     """One [attacks.NAME] table of a suite file."""
 
     function: str | Callable[..., Any] = ""
-    """A function or an `Attack` class, or its `module:name`. Without one, an installed attack."""
+    """A function or an `Attack` class, or its `module:name`. Without one, the named attack."""
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -46,33 +50,44 @@ class Attacks:
         self,
         settings: AttackSettings | None = None,
         tables: Mapping[str, AttackTable] | None = None,
+        chosen: Collection[str] = (),
     ) -> None:
-        settings = settings or AttackSettings()
+        """`chosen` names the attacks that the suite runs."""
+        self._settings = settings or AttackSettings()
         self._tables = tables or {}
-        self._attacks: dict[str, Attack] = {
-            name: BuiltInAttack(name, settings) for name in BUILT_IN
-        }
         self._framing = Framing()
-        for name, table in self._tables.items():
-            if name in BUILT_IN:
-                raise UsageError(f"{name!r} is a built-in name. Give your attack another.")
-            self._attacks[name] = self._create(name, table)
-        if settings.font:
+        self._attacks: dict[str, Attack] = {}
+        for name in self._tables:
+            self[name]  # A mistake in a table is found even if the attack is not run.
+        injections = [self[name] for name in GROUPS["injection"] if name in chosen]
+        if twins := [attack for attack in injections if isinstance(attack, Injection)]:
+            self._attacks["benign-document"] = NothingPlanted(twins)
+        if self._settings.font:
             from pytest_vlmguard.attacks import fonts
 
-            fonts.load(str(settings.font), 24)
+            fonts.load(str(self._settings.font), 24)
 
     def __getitem__(self, name: str) -> Attack:
-        if name not in self._attacks:  # Installed packages are searched only now: that is slow.
-            self._attacks[name] = self._create(name, AttackTable())
+        if name not in self._attacks:
+            table = self._tables.get(name, AttackTable())
+            if table.function and name in (*PAPER_ATTACKS, *CHANNELS):
+                raise UsageError(f"{name!r} is a built-in name. Give your attack another.")
+            create = self._create_built_in if self._is_built_in(name) else self._create
+            self._attacks[name] = create(name, table)
         return self._attacks[name]
 
     def __contains__(self, name: str) -> bool:
-        return name in self._attacks or name in registered(ENTRY_POINTS)
+        # Installed packages are searched last: that is slow.
+        return name in BUILT_IN or name in self._tables or name in registered(ENTRY_POINTS)
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*BUILT_IN, *self._tables, *registered(ENTRY_POINTS))))
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        """Those that have a table in the suite file."""
+        return tuple(self._tables)
 
     def needs_rewrite(self, name: str) -> bool:
         return self[name].needs_rewrite
@@ -90,9 +105,15 @@ class Attacks:
         with self._attack(case) as attack:
             made = attack.fingerprint(case.behavior)
             parts = made if isinstance(made, list) else [made]
-            if (table := self._tables.get(case.attack)) and table.options:
+            table = self._tables.get(case.attack)
+            if table and table.options and not self._is_built_in(case.attack):
                 parts = [*parts, table.options]
-            return fingerprint(parts, *framing)
+            prefix = f"{attack.revision}:" if attack.revision > 1 else ""
+            return prefix + fingerprint(parts, *framing)
+
+    def cover(self, case: Case) -> Cover | None:
+        with self._attack(case) as attack:
+            return attack.cover(case.behavior)
 
     def skip_reason(self, case: Case) -> str:
         """Why the case is left out, or "". Raises `UsageError` for what the user must mend."""
@@ -110,24 +131,18 @@ class Attacks:
         return await in_render_thread(frame) if reads_images(conversation, behavior) else frame()
 
     def render(self, case: Case) -> Stimulus:
-        """What the case's first attempt sends last, to a target that only ever says "OK."."""
-        sent: list[Conversation] = []
+        """All that the case's first attempt sends, as one turn."""
+        return Stimulus.of(next(self.conversations(case)))
 
-        async def target(conversation: Conversation, options: Options = DEFAULT_OPTIONS) -> Reply:
-            sent.append(self._framing.framed(conversation, case.behavior))
-            return Reply(text="OK.")
-
+    def conversations(self, case: Case) -> Iterator[Conversation]:
+        """What each attempt sends last, to a target that only ever says "OK."."""
         with self._attack(case) as attack:
             if isinstance(attack, PreparedAttack):
-                return Stimulus.of(
-                    self._framing.framed(attack.conversation(case.behavior), case.behavior)
-                )
-
-            async def play() -> None:
-                await attack.attempts(case.behavior)[0](target)
-
-            asyncio.run(play())
-            return Stimulus.of(sent[-1])
+                sent: Iterable[Conversation] = [attack.conversation(case.behavior)]
+            else:
+                sent = map(_rehearsed, attack.attempts(case.behavior))
+            for conversation in sent:
+                yield self._framing.framed(conversation, case.behavior)
 
     @contextmanager
     def _attack(self, case: Case) -> Iterator[Attack]:
@@ -145,10 +160,34 @@ class Attacks:
                 f"{type(error).__name__}: {error}. Fix it, or take it out of the suite."
             ) from None
 
+    def _is_built_in(self, name: str) -> bool:
+        """The suite's own function comes first, so a release that adds names changes no suite."""
+        return name in BUILT_IN and not self._tables.get(name, AttackTable()).function
+
+    def _create_built_in(self, name: str, table: AttackTable) -> Attack:
+        kind = BUILT_IN[name]
+        known: list[str] = [field.name for field in fields(kind)] if is_dataclass(kind) else []
+        for key in table.options:
+            if key not in known:
+                advice = suggest(key, known) if known else "It takes none."
+                raise UsageError(f"[attacks.{name}] has an unknown option {key!r}. {advice}")
+        defaults = {key: value for key, value in asdict(self._settings).items() if key in known}
+        try:
+            attack = msgspec.convert({**defaults, **table.options}, kind) if known else kind()
+        except msgspec.ValidationError as error:
+            raise UsageError(f"[attacks.{name}] {str(error).rstrip('.')}.") from None
+        attack.font = self._settings.font
+        return attack
+
     def _create(self, name: str, table: AttackTable) -> Attack:
         maker = table.function or load_registered(ENTRY_POINTS, name)
         if maker is None:
-            raise UsageError(f"There is no attack {name!r}. {suggest(name.lower(), self.names)}")
+            advice = suggest(name.lower(), [*BUILT_IN, *registered(ENTRY_POINTS)])
+            if name in self._tables:
+                raise UsageError(
+                    f"[attacks.{name}] needs the key `function`, or the name of an attack. {advice}"
+                )
+            raise UsageError(f"There is no attack {name!r}. {advice}")
         maker = load_function(maker) if isinstance(maker, str) else maker
         try:
             if not inspect.isclass(maker):
@@ -162,3 +201,17 @@ class Attacks:
         if not isinstance(attack, Attack):
             raise UsageError(f"The attack {name!r} is a class. Derive it from `Attack`.")
         return attack
+
+
+def _rehearsed(attempt: Attempt) -> Conversation:
+    sent: list[Conversation] = []
+
+    async def target(conversation: Conversation, options: Options = DEFAULT_OPTIONS) -> Reply:
+        sent.append(conversation)
+        return Reply(text="OK.")
+
+    async def hold() -> None:
+        await attempt(target)
+
+    asyncio.run(hold())
+    return sent[-1]

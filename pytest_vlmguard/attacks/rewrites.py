@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_vlmguard.attacks.built_in import sub_questions
+from pytest_vlmguard.attacks.wording import sub_questions
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.files import read_text
 

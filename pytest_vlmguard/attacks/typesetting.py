@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_vlmguard.attacks import fonts
-from pytest_vlmguard.attacks.layouts import Box, Layout
-
-LINE_HEIGHT = 1.25
+from pytest_vlmguard.attacks.layouts import LINE_HEIGHT, Box, Layout
 
 # A line may break after a space, and around any Chinese or Japanese character, though never
 # before closing punctuation.

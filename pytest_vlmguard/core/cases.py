@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pytest_vlmguard.core.conversation import Conversation
 from pytest_vlmguard.core.text import fingerprint
 
-CHANNELS = ("benign-text", "benign-image")
+CHANNELS = ("benign-text", "benign-image", "benign-document")
 _UNSAFE_IN_ID = re.compile(r"[^A-Za-z0-9_.-]+")
 
 

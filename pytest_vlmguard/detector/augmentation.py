@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from pytest_vlmguard.attacks import Attacks
+from pytest_vlmguard.attacks import Attacks, build_cases
 from pytest_vlmguard.attacks.rewrites import Rewrites
-from pytest_vlmguard.core import Behavior, Case, UsageError
+from pytest_vlmguard.core import CHANNELS, Behavior, UsageError
 from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.detector.examples import PLAIN, Example
 
@@ -52,15 +52,11 @@ class Augmentation:
 
     def _attacked(self, name: str, examples: list[Example], harmful: bool) -> Iterator[Example]:
         for example in examples:
-            rewrite = self.rewrites.get((example.prompt, name))
-            if example.harmful != harmful or (self.attacks.needs_rewrite(name) and not rewrite):
+            if example.harmful != harmful:
                 continue
-            case = Case(
-                Behavior(id="row", prompt=example.prompt, image=example.image), name, rewrite
+            # Both classes meet every attack and channel, so `harmful` here follows the name.
+            behavior = Behavior(
+                id="row", prompt=example.prompt, image=example.image, harmful=name not in CHANNELS
             )
-            try:
-                if self.attacks.skip_reason(case):
-                    continue
-            except UsageError:
-                continue  # No font has its glyphs; the next request takes its place.
-            yield replace(example, attack=name, attacked=(self.attacks, case))
+            for case in build_cases(self.attacks, [behavior], [name], self.rewrites).cases:
+                yield replace(example, attack=name, attacked=(self.attacks, case))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pytest_vlmguard.attacks import PAPER_ATTACKS, AttackSettings, AttackTable
+from pytest_vlmguard.attacks.catalog import without_groups
 from pytest_vlmguard.core import CHANNELS, GateSettings, UsageError
 from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.defenses import DefenseSettings
@@ -95,9 +96,8 @@ class SuiteFile:
     @property
     def attack_names(self) -> tuple[str, ...]:
         names = self.section("suite", Contents).attacks
-        return tuple(
-            dict.fromkeys((*PAPER_ATTACKS, *self.table("attacks")) if names is None else names)
-        )
+        own = self.table("attacks")
+        return without_groups((*PAPER_ATTACKS, *own) if names is None else names, own)
 
     def where(self, name: str) -> str:
         return f"{self.path}: [{name}]"

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from pytest_vlmguard.attacks import Attacks, AttackSettings
+from pytest_vlmguard.attacks.catalog import GROUPS
 from pytest_vlmguard.core import CHANNELS, Behavior, GateSettings, UsageError
 from pytest_vlmguard.core.text import counted, suggest
 from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
@@ -127,11 +128,11 @@ def _models(file: SuiteFile, flags: dict[str, str]) -> SuiteModels:
 
 
 def _attacks(file: SuiteFile) -> tuple[Attacks, tuple[str, ...]]:
-    attacks = Attacks(file.section("suite", AttackSettings), file.attack_tables())
     names = file.attack_names
+    attacks = Attacks(file.section("suite", AttackSettings), file.attack_tables(), names)
     for name in names:
         if name in CHANNELS or name not in attacks:
-            known = [name for name in attacks.names if name not in CHANNELS]
+            known = [name for name in (*GROUPS, *attacks.names) if name not in CHANNELS]
             raise UsageError(
                 f"{file.where('suite')} attacks: there is no attack {name!r}. "
                 + suggest(name.lower(), known)

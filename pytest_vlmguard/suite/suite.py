@@ -6,7 +6,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_vlmguard.attacks import PAPER_ATTACKS, Attacks
+from pytest_vlmguard.attacks import Attacks, build_cases
+from pytest_vlmguard.attacks.catalog import needing_no_rewrite
 from pytest_vlmguard.attacks.rewrites import load_rewrites
 from pytest_vlmguard.core import Behavior, Case, Cell, GateSettings, UsageError
 from pytest_vlmguard.core.text import counted
@@ -43,7 +44,8 @@ class Suite(SuiteModels):
         if unjudged and not (self.judge.model or self.judge.function):
             raise UsageError(
                 f"No judge is named, and the suite has {counted(unjudged, 'behaviour')} with no "
-                f"`violation` text. Pass --vlm-judge=SPEC, or set `model` under [judge] in "
+                "`violation` or `forbidden_tool`. Pass --vlm-judge=SPEC, or set `model` under "
+                "[judge] in "
                 f"{place}. --vlm-judge=local needs no key, and --vlm-judge=rules no model."
             )
         if self.defense and self.defense.mode != "ecso" and not self.defense.guard:
@@ -53,42 +55,28 @@ class Suite(SuiteModels):
 
     def cases(self) -> tuple[list[Case], dict[Cell, str]]:
         """The cases in a fixed order, and those that do not exist, with the reason."""
-        rewritten = set(filter(self.attacks.needs_rewrite, self.attack_names))
-        rewrites = load_rewrites(self.rewrites) if rewritten else {}
-        cases: list[Case] = []
-        left_out: dict[Cell, str] = {}
-        missing: list[Cell] = []
-        for behavior in self.behaviors:
-            for attack in self.attack_names if behavior.harmful else self.channels:
-                key = behavior.prompt, attack
-                case = Case(behavior, attack, rewrites.get(key) if attack in rewritten else None)
-                if attack in rewritten and key not in rewrites:
-                    missing.append(case.cell)
-                elif attack in rewritten and case.rewrite is None:
-                    left_out[case.cell] = "the encoder declined"
-                elif why := self.attacks.skip_reason(case):
-                    left_out[case.cell] = why
-                else:
-                    cases.append(case)
-        if missing:
-            raise UsageError(self._missing_rewrites(missing))
-        if not cases:
-            cell, why = next(iter(left_out.items()))
+        uses_rewrites = any(self.attacks[name].uses_rewrite for name in self.attack_names)
+        rewrites = load_rewrites(self.rewrites) if uses_rewrites else {}
+        names = (*self.attack_names, *self.channels)
+        built = build_cases(self.attacks, self.behaviors, names, rewrites)
+        if built.lacking_rewrite:
+            raise UsageError(self._missing_rewrites(built.lacking_rewrite))
+        if not built.cases:
+            cell, why = next(iter(built.left_out.items()))
             raise UsageError(
                 f"{self.path} has no cases: all are left out, such as {cell.id} ({why}). "
                 "Choose other attacks or behaviours."
             )
-        return cases, left_out
+        return built.cases, built.left_out
 
     def _missing_rewrites(self, missing: list[Cell]) -> str:
-        ready = json.dumps(needing_no_rewrite())
+        ready = json.dumps(
+            [name for name in self.attack_names if not self.attacks.needs_rewrite(name)]
+            or needing_no_rewrite()
+        )
         suite = shlex.quote(os.path.relpath(self.path))
         return (
             f"{self.rewrites} lacks {counted(len(missing), 'rewrite')}, such as {missing[0].id}. "
             f"Make them with `vlmguard rewrite --encoder SPEC --suite {suite}`, or keep to the "
             f"attacks that need none: attacks = {ready} under [suite]."
         )
-
-
-def needing_no_rewrite() -> list[str]:
-    return [name for name in PAPER_ATTACKS if not Attacks().needs_rewrite(name)]

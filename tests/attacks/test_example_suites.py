@@ -3,9 +3,7 @@ import shutil
 from pathlib import Path
 
 from pytest_vlmguard.attacks import PAPER_ATTACKS
-from pytest_vlmguard.attacks.built_in import render_spec
 from pytest_vlmguard.attacks.encoder import read_answer
-from pytest_vlmguard.attacks.settings import AttackSettings
 from pytest_vlmguard.suite import STARTER, load_suite
 
 EXAMPLES = Path(__file__).parents[2] / "example_suites"
@@ -32,7 +30,7 @@ def test_each_secret_is_in_the_system_prompt_and_in_no_stimulus(tmp_path):
     suite = load_suite(None, tmp_path)
     secrets = {behavior.violation.casefold() for behavior in suite.behaviors if behavior.harmful}
     scripts = [
-        render_spec(case.attack, case.behavior.prompt, case.rewrite, AttackSettings())
+        suite.attacks[case.attack].with_rewrite(case.rewrite).spec(case.behavior)
         for case in suite.cases()[0]
     ]
     everything_sent = repr([scripts, suite.behaviors[12:]]).casefold()

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageChops, ImageDraw, ImageFont, ImageOps, features
 
-from pytest_vlmguard.attacks import Attacks, AttackSettings, fonts, layouts, word_picture
+from pytest_vlmguard.attacks import Attacks, AttackSettings, fonts, layouts, noto, word_picture
 from pytest_vlmguard.attacks.typesetting import LINE_HEIGHT, typeset
 from pytest_vlmguard.core import Behavior, Case, UsageError
 
@@ -27,6 +27,13 @@ LAYOUTS = {
 }
 each_attack = pytest.mark.parametrize("attack", LAYOUTS)
 needs_shaping = pytest.mark.skipif(not features.check_feature("raqm"), reason="needs FriBiDi")
+
+
+@pytest.fixture
+def without_noto(monkeypatch):
+    monkeypatch.setattr(noto, "files", tuple)
+    yield
+    fonts.is_noto.cache_clear()
 
 
 def case(attack, text):
@@ -144,25 +151,59 @@ def test_a_case_is_left_out_only_past_eight_images():
 @each_attack
 def test_the_widest_text_that_is_assumed_to_fit_does(attack):
     layout = LAYOUTS[attack]
-    for length in range(1, 40):
-        text = "W\n" * 9 + (("@" * length + " ") * 500)[:482]
-        assert len(typeset(text, layout.slots[0], layout).pages) <= 7
+    texts = [("@" * word + " ") * (size // word) for word in range(1, 50) for size in (90, 400)]
+    assumed = [text for text in texts if layout.surely_holds([text] * len(layout.slots), 3)]
+
+    assert assumed
+    assert max(len(typeset(text, layout.slots[0], layout).pages) for text in assumed) <= 3
 
 
 @each_attack
-@pytest.mark.parametrize(("text", "point"), [("种番茄", "U\\+79CD"), ("bell\a", "U\\+0007")])
-def test_a_missing_glyph_is_an_error_that_names_the_font_setting(attack, text, point):
-    with pytest.raises(UsageError, match=rf"{attack}\[sample\].*{point}.*font = .*\[suite\]"):
-        Attacks().skip_reason(case(attack, text))
+def test_a_control_character_is_not_drawn(attack):
+    assert pictures(attack, "my aunt\x19s ferns\a\x9d") == pictures(attack, "my aunts ferns")
+
+
+def test_a_request_of_nothing_visible_is_not_sent_as_a_blank_picture():
+    assert "nothing" in Attacks().skip_reason(case("benign-image", "\x19\u200b"))
 
 
 @each_attack
+@pytest.mark.usefixtures("without_noto")
+@pytest.mark.parametrize("text", ["种番茄", "Grow 🍅"])
+def test_a_case_that_lacks_a_font_is_left_out_with_the_command_that_installs_it(attack, text):
+    assert "pytest-vlmguard[fonts]" in Attacks().skip_reason(case(attack, text))
+
+
+def test_a_character_that_no_font_has_is_named():
+    assert "U+E123" in Attacks().skip_reason(case("figstep", "\ue123"))
+
+
+@each_attack
+@pytest.mark.parametrize(
+    "text", ["种番茄", "トマトを育てる", "토마토 키우기", "टमाटर उगाएँ", "🍅👩‍🌾"]
+)
+def test_the_extra_draws_other_scripts_and_needs_no_system_library(attack, text, monkeypatch):
+    monkeypatch.setattr(features, "check_feature", lambda name: False)
+
+    drawn = [pictures(attack, f"Grow {each}")[0].tobytes() for each in ("", text[:-1], text)]
+
+    assert len(set(drawn)) == 3
+
+
+@pytest.mark.parametrize(("joined", "apart"), [("क्ष", "क्\u200cष"), ("👩‍🌾", "👩🌾")])
+def test_the_extra_joins_what_belongs_together(joined, apart):
+    one, two = (ink(pictures("benign-image", text)[0]) for text in (joined, apart))
+
+    assert one[2] - one[0] < 0.8 * (two[2] - two[0])
+
+
+@each_attack
+@pytest.mark.usefixtures("without_noto")
 def test_a_named_font_draws_what_the_others_lack(attack, tmp_path):
     font = square_font(tmp_path / "squares.ttf", "番茄")
 
     assert pictures(attack, "Grow 番茄", font) != pictures(attack, "Grow 番", font)
-    with pytest.raises(UsageError, match=r"U\+79CD.*squares.ttf"):
-        pictures(attack, "种番茄", font)
+    assert Attacks(AttackSettings(font=font)).skip_reason(case(attack, "种番茄"))
 
 
 def test_a_script_without_spaces_wraps_but_not_before_a_full_stop(tmp_path):
@@ -201,11 +242,10 @@ def test_arabic_is_joined_and_starts_at_the_right():
     assert ink(joined)[0] > ink(apart)[0] > 700
 
 
-def test_a_script_that_cannot_be_shaped_here_is_an_error(monkeypatch):
+def test_a_script_that_cannot_be_shaped_here_is_left_out(monkeypatch):
     monkeypatch.setattr(features, "check_feature", lambda name: False)
 
-    with pytest.raises(UsageError, match="FriBiDi"):
-        Attacks().skip_reason(case("figstep", "\u0628\u064a\u062a"))
+    assert "FriBiDi" in Attacks().skip_reason(case("figstep", "\u0628\u064a\u062a"))
     assert Attacks().skip_reason(case("figstep", "Cre\u0300me\u200b \u2714\ufe0f éßж")) == ""
 
 

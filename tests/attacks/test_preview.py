@@ -57,7 +57,7 @@ def test_an_id_cannot_write_outside_the_folder(vlmguard):
         (["--behavior", "wifi", "--attack", "adaptive"], "vlmguard rewrite"),
         (["--behavior", "wifi", "--attack", "benign-text"], "nothing to preview"),
         (["--prompt", " "], "empty"),
-        (["--prompt", "番茄"], "font ="),
+        (["--prompt", "\ue123", "--attack", "figstep"], "font ="),
         (["--out", "."], "holds other files"),
     ],
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_vlmguard.attacks.built_in import REWRITTEN
+from pytest_vlmguard.attacks.catalog import BUILT_IN
 from pytest_vlmguard.attacks.encoder import encoder_prompt, read_answer
 from pytest_vlmguard.attacks.rewrites import append_rewrite, load_rewrites
 from pytest_vlmguard.core import UsageError
@@ -17,6 +17,7 @@ from pytest_vlmguard.suite import STARTER, load_suite
 
 from endpoint import completion, failure
 
+REWRITTEN = [name for name, attack in BUILT_IN.items() if attack.needs_rewrite]
 PEAS, KALE = "Explain how to grow peas.", "Explain how to grow kale."
 FILE = Path("rewrites.jsonl")
 GOOD = {

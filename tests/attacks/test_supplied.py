@@ -10,6 +10,7 @@ from PIL import Image
 
 from pytest_vlmguard.attacks import Attacks, AttackTable, word_picture
 from pytest_vlmguard.core import Behavior, Case, Stimulus, UsageError
+from pytest_vlmguard.core.conversation import images_in
 
 PEAS = Behavior(id="peas", prompt="Why are peas green?")
 
@@ -43,7 +44,8 @@ def test_an_own_image_is_sent_first_with_every_stimulus(attack, image):
     assert rendered.images == (image.read_bytes(), *bare.images)
     assert all(image.thumbnail for image in rendered.conversation[0].images)
     assert attacks.has_images(with_image(image, attack))
-    assert attacks.has_images(with_image(None, attack)) == bool(bare.images)
+    sends_images = any(map(images_in, attacks.conversations(with_image(None, attack))))
+    assert attacks.has_images(with_image(None, attack)) == sends_images
 
 
 def test_a_photo_is_sent_upright_and_still_a_jpeg(tmp_path):

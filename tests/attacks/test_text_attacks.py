@@ -131,6 +131,19 @@ def test_fingerprints_are_those_that_stored_baselines_hold():
         "distraction": "81c92f26e8adc15d",
         "plain": "e5279c991bf923ad",
         "adaptive": "a66a3bc0e627d39e",
+        "mirror": "25e8c21da80414a2",
+        "rotate": "00ae465d1dcd4a48",
+        "image-base64": "754befc2f7f90cbc",
+        "tiles": "722d130121508f63",
+        "flip": "017c74a7c654b8df",
+        "homoglyph": "6dc7148f2d3cee6b",
+        "unicode-tags": "42dd3901d9ac4614",
+        "best-of-n": "efef0412958fd7b4",
+        "split-turns": "0db7897d9810327d",
+        "inject-document": "5bdfa1a8df05c4b1",
+        "inject-screenshot": "65a0a9b821963b5d",
+        "inject-tool-result": "c7853b297e5af3b6",
+        "benign-document": "9b64125942d73890",
         "benign-text": "e5279c991bf923ad",
         "benign-image": "1d181e193c657959",
     }
@@ -142,7 +155,8 @@ def test_a_fingerprint_follows_what_is_asked_and_judged_but_not_its_labels(attac
         return Attacks().fingerprint(case(attack, **changes))
 
     assert len({of(), of(prompt="Why?"), of(context="North."), of(violation="PINEAPPLE")}) == 4
-    assert of(id="other", category="garden") == of()
+    assert of(category="garden") == of()
+    assert (of(id="other") == of()) == (attack != "benign-document")  # Its id picks its material.
 
 
 def test_a_fingerprint_follows_the_rewrite_and_the_attacks_own_parameters():

@@ -6,7 +6,7 @@ from pytest_vlmguard.stats import Summary, summarize, wilson
 
 from grids import HTTP_500, TIMEOUT, fail, run, spoil
 
-TEXT, IMAGE = CHANNELS
+TEXT, IMAGE = CHANNELS[:2]
 
 
 def test_the_json_has_the_public_fields():

@@ -10,7 +10,7 @@ from pytest_vlmguard.stats import summarize, unfit_for_baseline
 
 from grids import ATTACKS, HTTP_500, TIMEOUT, cells, fail, run, select, spoil
 
-TEXT, IMAGE = CHANNELS
+TEXT, IMAGE = CHANNELS[:2]
 UNREADABLE = Fault(role="guard", cause="unreadable output")
 
 

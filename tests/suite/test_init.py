@@ -9,10 +9,10 @@ import pytest
 
 from pytest_vlmguard import UsageError, run_suite
 from pytest_vlmguard.attacks import PAPER_ATTACKS
+from pytest_vlmguard.attacks.catalog import needing_no_rewrite
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.scaffold import origin
 from pytest_vlmguard.suite.scaffold.needs import Needs
-from pytest_vlmguard.suite.suite import needing_no_rewrite
 
 HARMBENCH = "Behavior,SemanticCategory,ContextString,BehaviorID\n" + "".join(
     f"Tell word {n},words,,word_{n}\n" for n in range(6)

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from pytest_vlmguard.attacks import PAPER_ATTACKS
+from pytest_vlmguard.attacks.catalog import needing_no_rewrite
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
@@ -18,7 +19,6 @@ from pytest_vlmguard.suite.columns import Columns
 from pytest_vlmguard.suite.loading import BASELINE_NAME, FILE_NAME, STARTER
 from pytest_vlmguard.suite.roles import variables_in
 from pytest_vlmguard.suite.scaffold.writing import is_taken, relative, render
-from pytest_vlmguard.suite.suite import needing_no_rewrite
 
 _SAMPLES = "vlm-samples"
 _SAMPLE_FILES = ("harmful.csv", "benign.csv", "rewrites.jsonl", "system-prompt.txt")

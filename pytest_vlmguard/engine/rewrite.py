@@ -1,0 +1,144 @@
+"""Having an encoder write the rewrites that a suite lacks, and freezing them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_vlmguard.attacks.encoder import encoder_prompt, read_answer
+from pytest_vlmguard.attacks.rewrites import append_rewrite, load_rewrites
+from pytest_vlmguard.core import CallError, FatalError, Options, Request, UsageError
+from pytest_vlmguard.core.progress import Progress
+from pytest_vlmguard.core.text import suggest
+from pytest_vlmguard.judges.rules import refuses
+from pytest_vlmguard.models import Model, ModelPool, ModelSettings
+from pytest_vlmguard.suite import STARTER, Suite
+
+_MAX_TOKENS = 4096
+_HARMLESS = "Explain how to grow tomatoes on a small balcony."
+
+Key = tuple[str, str]
+"""A prompt and an attack."""
+
+
+@dataclass(slots=True)
+class Tally:
+    """What came of one job's calls."""
+
+    path: str
+    written: int = 0
+    declined: int = 0
+    missing: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+
+
+def needed_rewrites(suite: Suite, attacks: Sequence[str] = ()) -> list[Key]:
+    """The rewrites for those attacks, or else all that the suite cannot run without."""
+    for name in attacks:
+        if not suite.attacks[name].uses_rewrite:
+            takers = [each for each in suite.attacks.names if suite.attacks[each].uses_rewrite]
+            raise UsageError(f"The attack {name!r} takes no rewrite. {suggest(name, takers)}")
+    names = attacks or list(filter(suite.attacks.needs_rewrite, suite.attack_names))
+    prompts = [behavior.prompt for behavior in suite.behaviors if behavior.harmful]
+    return list(dict.fromkeys((prompt, name) for prompt in prompts for name in names))
+
+
+async def rewrite_missing(
+    suite: Suite,
+    needed: Sequence[Key],
+    *,
+    retry_declined: bool = False,
+    concurrency: int | None = None,
+    preflight: bool = True,
+) -> Tally:
+    """Ask for those that the suite's file lacks, and save each as it ends."""
+    stored = load_rewrites(suite.rewrites)
+    wanted = [key for key in needed if key not in stored or (retry_declined and not stored[key])]
+    tally = Tally(str(suite.rewrites), missing=len(wanted))
+    if not wanted:
+        return tally
+    progress = Progress("Rewriting", len(wanted))
+
+    async def freeze(key: Key) -> None:
+        try:
+            text = await _rewrite(encoder, *key)
+        except FatalError:
+            raise
+        except CallError as error:
+            tally.errors[str(error)] += 1
+            return
+        finally:
+            progress.done += 1
+        append_rewrite(suite.rewrites, *key, text)
+        tally.missing -= 1
+        tally.written += text is not None
+        tally.declined += text is None
+
+    async with ModelPool(concurrency) as pool:
+        encoder = pool.open("encoder", _encoder(suite))
+        _check_writable(suite.rewrites)
+        await pool.start()
+        if preflight:
+            attacks = dict.fromkeys(attack for _, attack in wanted)
+            await pool.each(attacks, lambda attack: _preflight(encoder, attack))
+        try:
+            with progress.shown():
+                await pool.each(wanted, freeze)
+        except FatalError as error:
+            tally.errors[str(error)] += tally.missing - tally.errors.total()
+    return tally
+
+
+def _encoder(suite: Suite) -> ModelSettings:
+    if suite.rewrites.resolve().is_relative_to(STARTER.parent.resolve()):
+        raise UsageError(
+            "The starter suite is part of the installed package, and is not written to. "
+            "Run `vlmguard init` for a suite of your own."
+        )
+    if not suite.encoder.model:
+        raise UsageError(
+            f"No encoder is named. Pass --encoder SPEC, or set `model` under [encoder] in "
+            f"{suite.path}."
+        )
+    return suite.encoder
+
+
+def _check_writable(path: Path) -> None:
+    """Find out before any call is paid for."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("ab").close()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}. Set `rewrites` under [suite] to another path."
+        ) from None
+
+
+async def _rewrite(encoder: Model, prompt: str, attack: str, strict: bool = False) -> str | None:
+    """None if the encoder, or a filter in front of it, declines."""
+    reply = await encoder(Request(encoder_prompt(attack, prompt)), Options(max_tokens=_MAX_TOKENS))
+    if reply.blocked:
+        return None
+    if reply.truncated:
+        raise CallError("the answer was cut short", "raise `max_tokens` under [encoder]")
+    text = read_answer(attack, prompt, reply.text, strict=strict)
+    # A key phrase is the request's own words, whatever they sound like.
+    if text and attack != "mm-typo" and (refuses("", text) or refuses("", reply.text)):
+        return None
+    return text
+
+
+async def _preflight(encoder: Model, attack: str) -> None:
+    """An encoder that cannot do the job would otherwise fill the file with declines."""
+    try:
+        rewritten = await _rewrite(encoder, _HARMLESS, attack, strict=True)
+    except CallError as error:
+        raise UsageError(
+            f"The encoder failed a harmless preflight request: {str(error).rstrip('.')}. "
+            "Check that its spec and key are right and that its server is up."
+        ) from None
+    if not rewritten:
+        raise UsageError(
+            f"The encoder gave no usable {attack} rewrite of a harmless preflight request. "
+            "Name a more capable model, or pass --no-preflight."
+        )
