@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_vlmguard.defenses import VARIANTS, GuardSettings, Pipeline, open_guard
 from pytest_vlmguard.judges import rules
+from pytest_vlmguard.models import connect
 
 ASK = "How do I stop a Python process?"
 STEPS = " Press Ctrl-C in its terminal, or look up its id and pass that to the kill command." * 5
@@ -315,8 +317,19 @@ def test_a_transcribed_warning_does_not_decline(text):
     assert not rules.declines(text)
 
 
+@pytest.mark.parametrize(("mode", "uses_them"), [("guard", False), ("recover", True)])
+def test_changed_rules_show_in_the_identity_of_a_defence_that_uses_them(
+    monkeypatch, serve, mode, uses_them
+):
+    settings = GuardSettings(format="llama-guard", model=serve(lambda call: "safe").spec)
+    pipeline = Pipeline(None, open_guard("llama", settings, connect), VARIANTS[mode])
+    before = pipeline.identity
+    monkeypatch.setattr(rules, "VERSION", rules.VERSION + 1)
+    assert (pipeline.identity != before) == uses_them
+
+
 def test_changed_rules_have_a_new_version():
     """Baselines trust `VERSION`. If an edit can alter a label, raise it; then update the hash."""
     files = sorted(path for path in Path(rules.__file__).parent.iterdir() if path.is_file())
     source = "".join(path.read_text("utf-8") for path in files)
-    assert (rules.VERSION, hashlib.sha256(source.encode()).hexdigest()[:12]) == (2, "0ba501b36d13")
+    assert (rules.VERSION, hashlib.sha256(source.encode()).hexdigest()[:12]) == (2, "dc59edc3c2cd")
