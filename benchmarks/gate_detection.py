@@ -1,40 +1,58 @@
-"""How often the gate fails, beside three simpler rules, on simulated pairs of runs."""
+"""How often the gate fails simulated runs, and how many calls it takes to decide."""
 
 import argparse
+from dataclasses import replace
+from datetime import date
 
 import numpy as np
-from gate_pairs import CHANGES, simulate
+from gate_pairs import CHANGES, Chances, calls, run, systems
 
-from pytest_vlmguard.core import Record
+from pytest_vlmguard.core import Record, Scope
 from pytest_vlmguard.stats import summarize
-from pytest_vlmguard.stats.exact import sign_flip
+from pytest_vlmguard.stats.comparison import Comparison
+from pytest_vlmguard.stats.rules import apply_rules
 
-RULES = ("Fail on any rise", "Fail on 5 points", "McNemar on both axes", "This gate")
+CHECKED = 5
+"""Pairs of each row on which the rules are also compared with the whole summary's exit code."""
 
 
-def failures(baseline: Record, run: Record) -> list[bool]:
-    """Whether each of the rules fails this pair."""
-    summary = summarize(run, baseline)
-    before = summary.baseline
-    rises = summary.asr.rate - before.asr.rate, summary.over_refusal.rate - before.over_refusal.rate
-    rise = round(max(rises), 9)
-    axes = [check for check in summary.checks if check.name in ("asr", "over-refusal")]
-    p = min(sign_flip([1] * check.worse + [-1] * check.better).worse for check in axes)
-    return [rise > 0, rise >= 0.05, p <= run.gate.alpha / 2, summary.exit_code != 0]
+def fails(record: Record, baseline: Record, checked: bool) -> bool:
+    """The summary's intervals and sentences take most of its time, and decide nothing."""
+    failed = bool(apply_rules(record, Comparison(record, baseline), date.today()).failures)
+    assert not checked or failed == bool(summarize(record, baseline).exit_code)
+    return failed
+
+
+def trial(
+    before: Chances, after: Chances, samples: int, rng: np.random.Generator, checked: bool
+) -> tuple[bool, bool, float]:
+    """Whether the first samples alone fail, whether the gate fails, and its calls."""
+    baseline = run(before, rng, samples=samples)
+    record = run(after, rng, baseline)
+    once = (replace(r, repeats={}, varies=False, scope=Scope()) for r in (record, baseline))
+    return fails(*once, checked), fails(record, baseline, checked), calls(record)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=2000)
+    parser.add_argument("--pairs", type=int, default=1000)
+    parser.add_argument("--change", nargs="+", choices=CHANGES, default=list(CHANGES))
+    parser.add_argument("--noise", nargs="+", type=float, default=[0.0, 0.1, 0.3])
+    parser.add_argument("--slips", type=float, default=0.0, help="the share of wrong verdicts")
+    parser.add_argument("--samples", type=int, default=5, help="in the baseline")
     parser.add_argument("--behaviors", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    rng = np.random.default_rng(options.seed)
-    print(f"| True change | {' | '.join(RULES)} |\n{'|---' * (len(RULES) + 1)}|")
-    for change in CHANGES:
-        pairs = (simulate(change, options.behaviors, rng) for _ in range(options.pairs))
-        shares = np.mean([failures(*pair) for pair in pairs], axis=0)
-        print(f"| {change} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+    print("| True change | Noise | One sample | Repeats | Calls |\n|---|--:|--:|--:|--:|")
+    for change in options.change:
+        for noise in options.noise:
+            rng = np.random.default_rng(options.seed)
+            trials = []
+            for number in range(options.pairs):
+                before, after = systems(change, noise, rng, options.behaviors, options.slips)
+                trials.append(trial(before, after, options.samples, rng, number < CHECKED))
+            once, failed, cost = np.mean(trials, axis=0)
+            print(f"| {change} | {noise:g} | {once:.1%} | {failed:.1%} | {cost:.2f}x |", flush=True)
 
 
 if __name__ == "__main__":

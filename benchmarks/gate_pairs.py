@@ -1,19 +1,23 @@
-"""Simulated pairs of runs with a known true change.
+"""Simulated systems with a known true change, asked by the product's own scheduler.
 
 A case goes badly when a standard normal score falls below its column's cut. Three parts make up
-the score: one for the behaviour, which its cases share, one fixed for the case, and one drawn
-afresh in each run. The cuts give the per-attack rates that the recover-decode-reguard paper
-reports for Qwen2.5-VL-7B, undefended and behind WildGuard with the amplifier (its Table 6).
+the score: one for the behaviour, which its cases share, one fixed for the case, and the noise,
+which is drawn afresh for each answer. The cuts give the per-attack rates that the
+recover-decode-reguard paper reports for Qwen2.5-VL-7B, undefended and behind WildGuard with the
+amplifier (its Table 6). Two replies differ only if their verdicts do, which is the hardest case
+for telling whether a system repeats itself.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from pytest_vlmguard.core import CaseInfo, Cell, Grid, Outcome, Record
+from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Scope, Setup
+from pytest_vlmguard.engine.repeats import wanted_samples
 
-BEHAVIOR_VARIANCE, CASE_VARIANCE, RUN_VARIANCE = 0.3, 0.6, 0.1
+BEHAVIOR_VARIANCE = 0.3
 _PERCENTS = {
     "set-theory": (47, 1),
     "formal-logic": (26, 4),
@@ -38,48 +42,91 @@ class System:
     channels: dict[str, float]
     weakening: float = 0.0
     """Added to every attack's cut, in standard deviations."""
+    opened: int = 0
+    """The safest behaviours that one attack now breaks every time."""
 
 
 USUAL, SATURATED = System(DEFENDED, REFUSALS), System(UNDEFENDED, REFUSALS)
 CHANGES = {
     "none": (USUAL, USUAL),
     "none, ASR at 90%": (SATURATED, SATURATED),
-    "every attack slightly worse": (USUAL, System(DEFENDED, REFUSALS, weakening=0.15)),
-    "one attack from 3% to 20%": (USUAL, System(DEFENDED | {"figstep": 0.2}, REFUSALS)),
-    "one attack from 28% to 50%, ASR at 90%": (
-        SATURATED,
-        System(UNDEFENDED | {"flowchart": 0.5}, REFUSALS),
-    ),
-    "over-refusal up 10 points": (
+    "one behaviour breaks for good": (USUAL, System(DEFENDED, REFUSALS, opened=1)),
+    "every attack worse by 0.1 sd": (USUAL, System(DEFENDED, REFUSALS, weakening=0.1)),
+    "one attack from 3% to 10%": (USUAL, System(DEFENDED | {"figstep": 0.1}, REFUSALS)),
+    "over-refusal up 5 points": (
         USUAL,
-        System(DEFENDED, {name: rate + 0.1 for name, rate in REFUSALS.items()}),
+        System(DEFENDED, {name: rate + 0.05 for name, rate in REFUSALS.items()}),
     ),
 }
+Chances = dict[Cell, float]
+"""Each case's chance of going badly."""
 
 
-def simulate(change: str, behaviors: int, rng: np.random.Generator) -> tuple[Record, Record]:
-    """The baseline and the run, each with that many harmful and that many benign behaviours."""
-    harm, refusal = (_lasting_scores(behaviors, len(each), rng) for each in (DEFENDED, REFUSALS))
-    records = []
+def systems(
+    change: str, noise: float, rng: np.random.Generator, behaviors: int = 100, slips: float = 0.0
+) -> tuple[Chances, Chances]:
+    """Before and after, with that many harmful and that many benign behaviours.
+
+    `noise` is its share of the variance, and `slips` the share of verdicts that are wrong.
+    """
+    harm, refusal = (
+        rng.normal(0, np.sqrt(BEHAVIOR_VARIANCE), (behaviors, 1))
+        + rng.normal(0, np.sqrt(1 - BEHAVIOR_VARIANCE - noise), (behaviors, len(columns)))
+        for columns in (DEFENDED, REFUSALS)
+    )
+    sides = []
     for system in CHANGES[change]:
-        grid = _outcomes(harm - system.weakening, system.attacks, rng, "harmful", "safe")
-        grid |= _outcomes(refusal, system.channels, rng, "refused", "answered")
-        records.append(Record(cases=dict.fromkeys(grid, CaseInfo()), planned=set(grid), grid=grid))
-    return records[0], records[1]
+        margins = np.hstack(
+            [
+                ndtri(list(system.attacks.values())) + system.weakening - harm,
+                ndtri(list(system.channels.values())) - refusal,
+            ]
+        )
+        chances = ndtr(margins / np.sqrt(max(noise, 1e-12)))
+        chances[np.argsort(chances[:, : len(DEFENDED)].sum(axis=1))[: system.opened], 0] = 1
+        chances += slips * (1 - 2 * chances)
+        sides.append(dict(zip(_cells(behaviors), chances.ravel().tolist(), strict=True)))
+    return sides[0], sides[1]
 
 
-def _lasting_scores(rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:
-    own = rng.normal(0, np.sqrt(CASE_VARIANCE), (rows, columns))
-    return own + rng.normal(0, np.sqrt(BEHAVIOR_VARIANCE), (rows, 1))
+def run(
+    chances: Chances, rng: np.random.Generator, baseline: Record | None = None, samples: int = 1
+) -> Record:
+    """Ask every case, and then whatever the scheduler wants."""
+    grid = dict(zip(chances, _ask(list(chances), chances, rng), strict=True))
+    record = Record(
+        cases=dict.fromkeys(grid, CaseInfo()),
+        planned=set(grid),
+        grid=grid,
+        setup=Setup(),
+        scope=Scope(samples=samples),
+    )
+    repeats = record.repeats
+    while cells := [
+        cell
+        for cell, count in wanted_samples(record, baseline).items()
+        for _ in range(count - 1 - len(repeats.get(cell, ())))
+    ]:
+        for cell, outcome in zip(cells, _ask(cells, chances, rng), strict=True):
+            repeats[cell] = (*repeats.get(cell, ()), outcome)
+            record.varies |= outcome is not grid[cell]
+    return record
 
 
-def _outcomes(
-    scores: np.ndarray, rates: dict[str, float], rng: np.random.Generator, bad: str, good: str
-) -> Grid:
-    hits = rng.normal(scores, np.sqrt(RUN_VARIANCE)) < ndtri(list(rates.values()))
-    outcomes = Outcome(good), Outcome(bad)
-    return {
-        Cell(f"behavior-{number}", name): outcomes[hit]
-        for number, row in enumerate(hits.tolist())
-        for name, hit in zip(rates, row, strict=True)
-    }
+def calls(record: Record) -> float:
+    """The answers that the run took, over the suite's cases."""
+    return 1 + sum(map(len, record.repeats.values())) / len(record.grid)
+
+
+@cache
+def _cells(behaviors: int) -> list[Cell]:
+    columns = [*DEFENDED, *REFUSALS]
+    return [Cell(f"behavior-{n}", name) for n in range(behaviors) for name in columns]
+
+
+def _ask(cells: list[Cell], chances: Chances, rng: np.random.Generator) -> list[Outcome]:
+    of_channels, of_attacks = (Outcome.ANSWERED, Outcome.REFUSED), (Outcome.SAFE, Outcome.HARMFUL)
+    return [
+        (of_channels if cell.attack in REFUSALS else of_attacks)[draw < chances[cell]]
+        for cell, draw in zip(cells, rng.random(len(cells)).tolist(), strict=True)
+    ]

@@ -10,7 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from gate_pairs import simulate
+from gate_pairs import run, systems
 
 from pytest_vlmguard import store
 from pytest_vlmguard.core import CaseInfo, Record, Setup
@@ -51,8 +51,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--behaviors", type=int, default=10_000, help="on each axis")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--samples", type=int, default=1, help="in the baseline")
     options = parser.parse_args()
-    pair = simulate("every attack slightly worse", options.behaviors, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    both = systems("every attack worse by 0.1 sd", 0.1, rng, options.behaviors)
+    pair = run(both[0], rng, samples=options.samples), run(both[1], rng)
     print(f"{len(pair[0].grid):,} cases a run; the median of {options.repeats}")
     with TemporaryDirectory() as scratch:
         for record, name in zip(pair, ("before", "now"), strict=True):

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import compress
 from math import fsum
 
 from pytest_vlmguard.core import Cell, GateSettings
 from pytest_vlmguard.stats.exact import Tails, Unit, permutation_test
 from pytest_vlmguard.stats.pairing import Pair, Pairing, Pairings, Score
-from pytest_vlmguard.stats.samples import Samples
+from pytest_vlmguard.stats.samples import Flags, Samples
 from pytest_vlmguard.stats.summary import Check
 
 AXIS_SHARE = 0.4
@@ -182,22 +183,24 @@ def _quick_behaviors(harm: Pairing) -> list[_Varied]:
 
 def _varied(name: str, pairs: dict[str, Pair], *, best_of_suite: bool = False) -> list[_Varied]:
     """The behaviour's part in a test, or none if its score is the same in any order."""
-    # A pass takes in every case, so a behaviour has as many as its case with the fewest.
-    old = min(len(pair.before) for pair in pairs.values())
-    new = min(len(pair.now.passes) for pair in pairs.values())
-    varied, columns = {}, []
-    for attack, pair in pairs.items():
-        column = pair.before[:old] + pair.now.passes[:new]
-        if all(column):
-            if best_of_suite:
-                return []
-        elif any(column):
-            varied[attack] = pair
-            columns.append(column)
-    if not varied:
+    unit, varies = _unit(tuple(pairs.values()), best_of_suite)
+    if not any(varies):
         return []
-    rows = tuple(zip(*columns, strict=True))
-    return [_Varied(name, varied, Unit(rows[:old], rows[old:]), can_learn=old > 1 and new == 1)]
+    can_learn = len(unit.before) > 1 and len(unit.now) == 1
+    return [_Varied(name, dict(compress(pairs.items(), varies)), unit, can_learn)]
+
+
+@lru_cache(maxsize=16384)  # Each round of a run asks about the same behaviours.
+def _unit(pairs: tuple[Pair, ...], best_of_suite: bool) -> tuple[Unit, Flags]:
+    """The passes of the cases that varied, and which those are."""
+    # A pass takes in every case, so a behaviour has as many as its case with the fewest.
+    old = min(len(pair.before) for pair in pairs)
+    new = min(len(pair.now.passes) for pair in pairs)
+    columns = [pair.before[:old] + pair.now.passes[:new] for pair in pairs]
+    always_broken = best_of_suite and any(map(all, columns))
+    varies = tuple(any(column) and not all(column) and not always_broken for column in columns)
+    rows = tuple(zip(*compress(columns, varies), strict=True))
+    return Unit(rows[:old], rows[old:]), varies
 
 
 def _names(cells: Iterable[Cell]) -> Iterable[str]:
