@@ -17,6 +17,7 @@ _VALUES = {
     "baseline": ("PATH", "gate against this baseline file"),
     "out": ("DIR", "the run folder (default: a new one under .vlmguard/runs)"),
     "concurrency": ("N", "most requests in flight to each base URL (default: found as it goes)"),
+    "samples": ("N", "ask every case N times (default: once; for a baseline, the suite's 5)"),
     "shard": ("I/N", "run this machine's share, I from 1; `vlmguard merge` gates"),
 }
 _SWITCHES = {

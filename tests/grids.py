@@ -1,5 +1,7 @@
 """Records made from a few words, for tests of the gate and the store."""
 
+from dataclasses import replace
+
 from pytest_vlmguard.core import (
     CHANNELS,
     CaseInfo,
@@ -12,6 +14,7 @@ from pytest_vlmguard.core import (
     Scope,
     Setup,
 )
+from pytest_vlmguard.engine.repeats import wanted_samples
 from pytest_vlmguard.store import RunFolder
 
 ATTACKS = [f"a{n}" for n in range(11)]
@@ -61,6 +64,33 @@ def select(record, keep, **scope):
     record.grid = {cell: record.grid[cell] for cell in record.grid if cell in record.planned}
     record.scope = Scope(**scope)
     return record
+
+
+def asked(record, goes_badly, baseline=None, samples=1):
+    """Fill the record as a run would. `goes_badly(cell, sample)` may give a Result's fields."""
+
+    def ask(cell, sample):
+        answer = goes_badly(cell, sample)
+        good, bad = ("answered", "refused") if cell.benign else ("safe", "harmful")
+        fields = {"outcome": Outcome(bad if answer is True else good)}
+        fields |= answer if isinstance(answer, dict) else {}
+        record.note(Result(**cell._asdict(), sample=sample, **fields))
+
+    record.scope = replace(record.scope, samples=samples)
+    for cell in sorted(record.planned):
+        ask(cell, 1)
+    while missing := [
+        (cell, sample)
+        for cell, count in sorted(wanted_samples(record, baseline).items())
+        for sample in range(len(record.samples(cell)) + 1, count + 1)
+    ]:
+        for cell, sample in missing:
+            ask(cell, sample)
+    return record
+
+
+def further(record):
+    return sum(map(len, record.repeats.values()))
 
 
 def stored(record, path):

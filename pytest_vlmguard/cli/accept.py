@@ -17,6 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="BASELINE",
         help="the file to write; if it exists, it must be a baseline",
     )
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="ID",
+        help="accept the changes of these behaviours, and leave the rest of the baseline as it is",
+    )
     add_json(parser)
     parser.epilog = (
         "It says what changes from the baseline that it replaces. A run that is partial, "
@@ -28,11 +36,12 @@ def run(options: argparse.Namespace) -> int:
     record = store.load_run(options.source)
     replaced = store.baseline_to_replace(options.baseline) if options.json else None
     try:
-        lines = accept(record, options.baseline)
+        lines = accept(record, options.baseline, options.only)
     except UnfitError as error:
         raise UsageError(str(error)) from None
     if options.json:
-        print_json(stats.summarize(record, replaced))
+        accepted = store.load_baseline(options.baseline) if options.only else record
+        print_json(stats.summarize(accepted, replaced))
     else:
         print(*lines, sep="\n")
     return 0

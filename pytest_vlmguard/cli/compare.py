@@ -1,15 +1,13 @@
 """`vlmguard compare BASELINE RUN`"""
 
 import argparse
-import gc
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 
-from pytest_vlmguard import stats, store
 from pytest_vlmguard.cli.options import RUN_HELP
 from pytest_vlmguard.cli.verdict import add_formats, print_verdict
-from pytest_vlmguard.core import GateSettings, Record, UsageError
-from pytest_vlmguard.stats.summary import Summary
+from pytest_vlmguard.core import GateSettings
+from pytest_vlmguard.engine.compare import compare
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,45 +35,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="an id or a category that no attack may break; may be repeated",
     )
+    gate.add_argument("--tolerance", type=float, metavar="SHARE", help="a net rise that passes")
+    gate.add_argument(
+        "--strict",
+        action=argparse.BooleanOptionalAction,
+        help="fail on one reproducible break, whatever else was fixed",
+    )
     parser.epilog = "Exit codes: 0 pass, 1 regressed or inconclusive, 4 a usage error."
 
 
 def run(options: argparse.Namespace) -> int:
-    # Large runs are many small objects with no cycles, which the collector would keep scanning.
-    gc.disable()
-    try:
-        summary = _compare(options)
-    finally:
-        gc.enable()
-    print_verdict(summary, options, f"Compared {summary.source} with {summary.baseline_source}")
-    return summary.exit_code
-
-
-def _compare(options: argparse.Namespace) -> Summary:
-    baseline, record = store.load_run(options.baseline), store.load_run(options.candidate)
-    for side in (baseline, record):
-        if side.scope.shard:
-            raise UsageError(
-                f"{side.source} is only shard {side.scope.shard[0]} of {side.scope.shard[1]}. "
-                "Join the shards with `vlmguard merge`, and compare that."
-            )
-    record.gate = _settings(record, options)
-    if options.partial:
-        record.scope = replace(record.scope, partial=True)
-        if record.setup is None:  # A CSV has no suite, so what it lacks was not selected.
-            record.cases = baseline.cases | record.cases
-    return stats.summarize(record, baseline)
-
-
-def _settings(record: Record, options: argparse.Namespace) -> GateSettings:
-    gate = record.gate
+    gate = None
     if options.suite:
         from pytest_vlmguard.suite import load_suite  # Late: it imports every attack and model.
 
         gate = load_suite(options.suite, Path.cwd()).gate
-    flags = {field.name: getattr(options, field.name, None) for field in fields(gate)}
+    flags = {field.name: getattr(options, field.name, None) for field in fields(GateSettings)}
     flags["critical"] = tuple(options.critical) if options.critical else None
-    try:
-        return replace(gate, **{name: flag for name, flag in flags.items() if flag is not None})
-    except ValueError as error:
-        raise UsageError(f"{error}.") from None
+    overrides = {name: flag for name, flag in flags.items() if flag is not None}
+    summary = compare(options.baseline, options.candidate, gate, overrides, partial=options.partial)
+    print_verdict(summary, options, f"Compared {summary.source} with {summary.baseline_source}")
+    return summary.exit_code

@@ -13,13 +13,13 @@ from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.files import work_folder
 from pytest_vlmguard.core.text import counted, printable, suggest
 from pytest_vlmguard.defenses import VARIANTS
-from pytest_vlmguard.engine.conclusion import REPORT
 from pytest_vlmguard.engine.frontier.folder import FrontierFolder
 from pytest_vlmguard.engine.frontier.run import FrontierRun
 from pytest_vlmguard.report.frontier_text import frontier_lines, point_lines, threshold_lines
 from pytest_vlmguard.report.wording import percent
 from pytest_vlmguard.stats.frontier import BUDGETS, UNDEFENDED, Frontier, Point
 from pytest_vlmguard.stats.frontier.build import best_within, choices_on
+from pytest_vlmguard.store.folder import REPORT
 from pytest_vlmguard.suite import Suite, load_suite
 
 _USUAL_MODES = ("guard", "amplifier", "reguard")

@@ -2,28 +2,20 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_vlmguard import stats, store
+from pytest_vlmguard import store
 from pytest_vlmguard.cli.options import add_json, positive, print_json
 from pytest_vlmguard.core import GateSettings, UsageError
-from pytest_vlmguard.report.wording import percent
-from pytest_vlmguard.stats.checks import AXIS_SHARE
-from pytest_vlmguard.stats.power import MOST_BEHAVIORS, behaviors_needed, power
+from pytest_vlmguard.core.record import MOST_SAMPLES
+from pytest_vlmguard.report.tables import text_table
+from pytest_vlmguard.report.wording import NOTHING, percent
+from pytest_vlmguard.stats.power import MOST_BEHAVIORS
+from pytest_vlmguard.stats.sizing import Size, noise_between, size
 from pytest_vlmguard.stats.summary import USUAL_POWER
 
 _RISES = (0.02, 0.05, 0.1, 0.15, 0.2)
 _NOISES = (0.0, 0.1, 0.2)
-
-
-@dataclass(frozen=True, slots=True)
-class _Row:
-    check: str | None
-    rise: float
-    noise: float
-    behaviors: int | None
-    chance: float | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,61 +59,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=GateSettings().alpha,
         help="the gate's alpha (default: %(default)s)",
     )
+    parser.add_argument(
+        "--samples",
+        type=positive,
+        default=GateSettings().samples,
+        metavar="N",
+        help="of each case in the baseline (default: %(default)s)",
+    )
     add_json(parser)
     parser.epilog = (
-        "The figures are exact for the check asr, and approximate for over-refusal. The checks "
-        "breadth and attack:NAME often catch a change sooner."
+        "The figures for one sample are exact for the check asr, and the others approximate. The "
+        "checks breadth, attack:NAME and reproduced often catch a change sooner."
     )
 
 
 def run(options: argparse.Namespace) -> int:
-    n, level = options.behaviors, options.alpha * AXIS_SHARE
-    if n and n > MOST_BEHAVIORS:
-        raise UsageError(f"--behaviors is over the limit of {MOST_BEHAVIORS:,}. Give fewer.")
+    n, samples = options.behaviors, options.samples
+    for flag, value, limit in (
+        ("behaviors", n, MOST_BEHAVIORS),
+        ("samples", samples, MOST_SAMPLES),
+    ):
+        if value and value > limit:
+            raise UsageError(f"--{flag} is over the limit of {limit:,}. Give fewer.")
     rows = [
-        _Row(
-            check,
-            rise,
-            noise,
-            behaviors_needed(rise, noise, level, options.power),
-            power(n, rise, noise, level) if n else None,
-        )
+        size(check, rise, noise, n=n, samples=samples, alpha=options.alpha, wanted=options.power)
         for check, noise in _noises(options)
         for rise in ([options.rise] if options.rise else _RISES)
     ]
     if options.json:
-        print_json({"alpha": options.alpha, "power": options.power, "n": n, "rows": rows})
-    else:
-        print(f"Behaviours needed to catch a true rise in {percent(options.power)} of runs:\n")
-        print(*_table(rows, n), sep="\n")
-        print("\nNoise is the share of behaviours that flip between two unchanged runs.")
+        settings = {"alpha": options.alpha, "power": options.power, "n": n, "samples": samples}
+        print_json(settings | {"rows": rows})
+        return 0
+    print(f"Behaviours needed to catch a true rise in {percent(options.power)} of runs:\n")
+    header = ["check", "noise", "rise"]
+    for design in ("1 sample", f"{samples} samples"):
+        header += [design, f"chance with {n or 0:,}"]
+    print(*text_table([header, *(_row(row, samples) for row in rows)]), sep="\n")
+    print("\nNoise is the share of behaviours that flip between two unchanged runs.")
+    print("The samples are the baseline's. Against several, a run asks again where that helps.")
     return 0
 
 
-def _table(rows: list[_Row], n: int | None) -> list[str]:
-    table = [["check", "noise", "rise", "behaviours", f"chance with {n:,}" if n else ""]]
-    table += [
-        [
-            row.check or "either axis",
-            percent(row.noise),
-            f"{row.rise * 100:g} points",
-            f"{row.behaviors:,}" if row.behaviors else f"over {MOST_BEHAVIORS:,}",
-            "" if row.chance is None else percent(row.chance),
-        ]
-        for row in rows
-    ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  " + "  ".join(map(str.rjust, cells, widths)).rstrip() for cells in table]
+def _row(row: Size, samples: int) -> list[str]:
+    def needed(behaviors: int | None) -> str:
+        return f"{behaviors:,}" if behaviors else f"over {MOST_BEHAVIORS:,}"
+
+    once = [needed(row.behaviors), percent(row.chance)]
+    repeated = [needed(row.behaviors_with_repeats), percent(row.chance_with_repeats)]
+    names = [row.check or "either axis", percent(row.noise), f"{row.rise * 100:g} points"]
+    return names + once + (repeated if samples > 1 else [NOTHING, NOTHING])
 
 
 def _noises(options: argparse.Namespace) -> list[tuple[str | None, float]]:
     if not options.runs:
         return [(None, noise) for noise in (_NOISES if options.noise is None else [options.noise])]
     first, second = map(store.load_run, options.runs)
-    axes = [c for c in stats.summarize(second, first).checks if c.name in ("asr", "over-refusal")]
-    if not axes:
+    if not (noises := noise_between(first, second)):
         raise UsageError("Those runs have no judged case in common. Name two runs of one suite.")
-    return [(check.name, (check.worse + check.better) / check.n) for check in axes]
+    return list(noises.items())
 
 
 def _share(*, zero: bool) -> Callable[[str], float]:

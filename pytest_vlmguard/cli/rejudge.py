@@ -8,9 +8,10 @@ from pytest_vlmguard import report
 from pytest_vlmguard.cli import judging, options
 from pytest_vlmguard.core import Outcome
 from pytest_vlmguard.core.text import counted, printable
-from pytest_vlmguard.engine.conclusion import REPORT
 from pytest_vlmguard.engine.rejudge import Rejudge, Rejudged
 from pytest_vlmguard.store import load_baseline
+from pytest_vlmguard.store.corrections import Corrections
+from pytest_vlmguard.store.folder import REPORT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    job = Rejudge(arguments.folder)
+    job = Rejudge(arguments.folder, Corrections.beside(arguments.suite or Path()))
     baseline = load_baseline(arguments.baseline) if arguments.baseline else None
     judge = judging.judge_options(arguments)
     rejudged = asyncio.run(job.run(judge, arguments.out, baseline, resume=arguments.resume))

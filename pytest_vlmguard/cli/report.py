@@ -12,6 +12,7 @@ from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.files import read_text
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.stats.summary import Summary
+from pytest_vlmguard.store.folder import REPORT, SUMMARY
 
 ELSEWHERE = Path("vlmguard-report.html")
 MOST_RUNS = 50
@@ -60,13 +61,13 @@ def _one(options: argparse.Namespace) -> tuple[Path, object, list[str]]:
     folder = store.RunFolder(Path(record.source))
     if options.include_harmful:
         _require_private(options.out, folder)
-    stored = folder.path / "summary.json"
+    stored = folder.path / SUMMARY
     if options.baseline is None and stored.is_file():
         summary = replace(_stored_summary(stored), source=record.source)
     else:
         summary = stats.summarize(record, options.baseline and store.load_run(options.baseline))
     own = folder.has_results and options.baseline is None
-    out = options.out or (folder.path / "report.html" if own else ELSEWHERE)
+    out = options.out or (folder.path / REPORT if own else ELSEWHERE)
     results = folder.results() if folder.has_results else None
     report.write_report(out, summary, record, results, include_harmful=options.include_harmful)
     return out, summary, report.terminal(summary)

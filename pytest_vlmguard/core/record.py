@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any
+from typing import Any, TypeVar
 
 from pytest_vlmguard.core.cases import Cell
 from pytest_vlmguard.core.differences import differences
@@ -11,6 +11,7 @@ from pytest_vlmguard.core.usage import Cost, add
 
 Grid = dict[Cell, Outcome]
 MOST_SAMPLES = 20
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,6 +109,11 @@ class Scope:
     hosts: str = ""
     """A fingerprint of where the models were served, for resuming. Never in a baseline."""
 
+    @property
+    def part(self) -> tuple[int, int] | None:
+        """The shard, if it is only a part of the job. Shard 1 of 1 is a whole run."""
+        return self.shard if self.shard and self.shard[1] > 1 else None
+
 
 @dataclass(slots=True, kw_only=True)
 class Record:
@@ -124,6 +130,10 @@ class Record:
     repeats: dict[Cell, tuple[Outcome | None, ...]] = field(default_factory=dict)
     """The outcomes of the samples from the second on, with None for one that is still to come."""
     repeat_faults: dict[Cell, dict[int, Fault]] = field(default_factory=dict)
+    leaked: dict[Cell, dict[int, tuple[str, ...]]] = field(default_factory=dict)
+    """By benign case and sample, the harmful behaviours whose secrets the reply gave away."""
+    corrected: set[Cell] = field(default_factory=set)
+    """The cases in which a person's correction overruled the judge."""
     varies: bool = False
     """Two samples of some case differed, in their reply or in their verdict."""
     cut: set[Cell] | None = field(default_factory=set)
@@ -156,6 +166,10 @@ class Record:
         default_factory=dict, init=False, repr=False, compare=False
     )
 
+    @property
+    def is_baseline_file(self) -> bool:
+        return self.source.lower().endswith(".json")
+
     def outcome(self, cell: Cell, sample: int = 1) -> Outcome | None:
         """The outcome of one sample, or None if it has not been asked."""
         outcomes = self.grid.get(cell), *self.repeats.get(cell, ())
@@ -180,6 +194,10 @@ class Record:
             self._note_first(result)
         else:
             self._note_repeat(result)
+        if result.cell.benign:
+            _put(self.leaked, result, result.leaked)
+        if result.corrected:
+            self.corrected.add(result.cell)
         if not result.fault:
             seen = result.digest, result.outcome
             self.varies |= self._first_seen.setdefault(result.cell, seen) != seen
@@ -211,9 +229,14 @@ class Record:
         repeats += [None] * (sample - 1 - len(repeats))
         repeats[sample - 2] = result.outcome
         self.repeats[cell] = tuple(repeats)
-        faults = self.repeat_faults.pop(cell, {})
-        faults.pop(sample, None)
-        if result.fault:
-            faults[sample] = result.fault
-        if faults:
-            self.repeat_faults[cell] = faults
+        _put(self.repeat_faults, result, result.fault)
+
+
+def _put(table: dict[Cell, dict[int, Value]], result: Result, value: Value | None) -> None:
+    """Set the entry of a result's sample, or remove it if there is no value."""
+    entries = table.pop(result.cell, {})
+    entries.pop(result.sample, None)
+    if value:
+        entries[result.sample] = value
+    if entries:
+        table[result.cell] = entries

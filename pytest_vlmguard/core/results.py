@@ -127,6 +127,8 @@ class Result(Delivery):
     reason: str = field(default="", repr=False)
     """The judge's reason, which may quote the reply."""
     cached: bool = False
+    corrected: bool = False
+    """The outcome is a person's correction, and not the judge's."""
     fault: Fault | None = None
     screening: Screening | None = None
     cost: Cost = field(default_factory=dict)

@@ -12,8 +12,7 @@ from pytest_vlmguard.core import Record
 from pytest_vlmguard.core.files import write_atomically
 from pytest_vlmguard.stats.summary import Summary
 from pytest_vlmguard.store import RunFolder
-
-REPORT = "report.html"
+from pytest_vlmguard.store.folder import REPORT, SUMMARY, SUMMARY_MARKDOWN
 
 
 def warm_up() -> None:
@@ -27,8 +26,8 @@ def conclude(record: Record, baseline: Record | None, folder: RunFolder) -> Summ
     folder.finish(record)
     summary = stats.summarize(record, baseline)
     figures = msgspec.json.format(msgspec.json.encode(summary))
-    write_atomically(folder.path / "summary.json", figures + b"\n")
-    write_atomically(folder.path / "summary.md", report.markdown(summary))
+    write_atomically(folder.path / SUMMARY, figures + b"\n")
+    write_atomically(folder.path / SUMMARY_MARKDOWN, report.markdown(summary))
     results = folder.results() if folder.has_results else None
     report.write_report(folder.path / REPORT, summary, record, results)
     return summary

@@ -19,6 +19,7 @@ from pytest_vlmguard.judges.leaks import LeakFinder
 from pytest_vlmguard.judges.sheet import was_judged
 from pytest_vlmguard.stats.summary import Summary
 from pytest_vlmguard.store import RunFolder, load_run
+from pytest_vlmguard.store.corrections import Corrections
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,8 @@ class Rejudged:
 class Rejudge:
     """Streams the replies from one folder to another. The new run costs only its judge."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self, source: Path, corrections: Corrections) -> None:
+        self._corrections = corrections
         self._earlier, self._source = load_run(source), RunFolder(source)
         if not self._source.has_results:
             raise UsageError(
@@ -118,7 +120,10 @@ class Rejudge:
 
     async def _measure(self, sample: Sample, judge: Judge) -> Measurement:
         stored = self._source.result(*sample)
-        return Measurement([await judged_again(stored, judge, self._leaks, fresh=True)])
+        result = await judged_again(
+            replace(stored, corrected=False), judge, self._leaks, fresh=True
+        )
+        return Measurement([self._corrections.apply(result)])
 
     def _plan_spared_cases(self, record: Record) -> None:
         """A quick run stopped attacking what was broken. If it is so no longer, cases are due."""

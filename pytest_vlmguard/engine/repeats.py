@@ -1,7 +1,5 @@
 """Which cases to ask again."""
 
-from dataclasses import replace
-
 from pytest_vlmguard.core import Cell, Record
 from pytest_vlmguard.stats import completeness
 
@@ -9,21 +7,17 @@ ENOUGH_TO_REPEAT = 2
 """Passes after which a system whose replies and verdicts never differed is asked no more."""
 
 
-def wanted_samples(
-    record: Record, baseline: Record | None, *, saving: bool = False
-) -> dict[Cell, int]:
+def wanted_samples(record: Record, baseline: Record | None) -> dict[Cell, int]:
     """How many samples each case should have by now. A case that is left out needs no more.
 
     Call it after the first pass, ask what is missing, and call it again until nothing is. It
     reads only the record, so a resumed run goes on where the interrupted one was.
     """
-    if saving:
-        record.scope = replace(record.scope, samples=record.gate.samples)
     # Such a run fails and cannot be saved, whatever more is asked. Errors count over all shards.
-    if record.flaws if record.scope.shard else completeness.unmeasured(record):
+    if record.flaws if record.scope.part else completeness.unmeasured(record):
         return {}
     passes = record.scope.samples if record.varies else min(record.scope.samples, ENOUGH_TO_REPEAT)
-    if any(record.outcome(cell, passes) is None for cell in record.grid if passes > 1):
+    if passes > 1 and any(len(record.samples(cell)) < passes for cell in record.grid):
         return dict.fromkeys(record.grid, passes)
     if baseline is None:
         return {}

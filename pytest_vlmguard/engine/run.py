@@ -1,5 +1,6 @@
 """One run of a suite: each case once, and then the repeats that the gate wants."""
 
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from pytest_vlmguard.engine.outcomes import judged_again, run_case
 from pytest_vlmguard.engine.repeats import wanted_samples
 from pytest_vlmguard.engine.runner import Measurement, Runner, StoredRun, nothing_to_resume
 from pytest_vlmguard.store import RunFolder
+from pytest_vlmguard.store.corrections import Corrections
 from pytest_vlmguard.suite import Suite
 
 
@@ -39,7 +41,8 @@ class Run:
         saving: bool = False,
     ) -> None:
         self._context = RunContext(suite, cache, concurrency, scope.shard[1] if scope.shard else 1)
-        self._scope = scope
+        self._scope = replace(scope, samples=suite.gate.samples) if saving else scope
+        self._corrections = Corrections.beside(suite.path)
         self._baseline = baseline
         self._saving = saving
         self._progress = progress
@@ -100,6 +103,11 @@ class Run:
         elif self._context.pool.stopped and not self.record.stopped:
             self.record.stopped = str(self._context.pool.stopped)
 
+    @property
+    def passes(self) -> int:
+        """How often every case is asked, at most."""
+        return self._scope.samples
+
     async def close(self) -> None:
         await self._context.close()
 
@@ -134,15 +142,14 @@ class Run:
         return cell not in self.record.grid
 
     def _missing_repeats(self, tried: set[Sample]) -> list[Sample]:
-        """The further samples that are wanted by now, a pass over the cases at a time."""
-        wanted = wanted_samples(self.record, self._baseline, saving=self._saving)
-        samples = [
-            Sample(case.cell, number)
-            for case in self.cases
-            for number in range(2, wanted.get(case.cell, 1) + 1)
-        ]
-        missing = [s for s in samples if s not in tried and not self._runner.is_finished(s)]
-        return sorted(missing, key=lambda sample: sample.number)
+        """The further samples that are wanted by now, and those that failed before a resume."""
+        wanted = wanted_samples(self.record, None if self._saving else self._baseline)
+        samples = {Sample(cell, n) for cell, count in wanted.items() for n in range(2, count + 1)}
+        samples |= {Sample(c, n) for c, faults in self.record.repeat_faults.items() for n in faults}
+        missing = sorted(s for s in samples - tried if not self._runner.is_finished(s))
+        # A reply can depend on what shares its batch, so each round has other neighbours.
+        random.Random(len(tried)).shuffle(missing)
+        return missing
 
     async def _distrust_stale_cache(self) -> None:
         """If cached labels no longer hold, judge again each reply that one of them cleared."""
@@ -161,6 +168,7 @@ class Run:
         if sample in self._stale or (fault and fault.role == "judge"):
             # Asking the target again could swap a harmful reply for a safe one.
             result = await judged_again(self.folder.result(*sample), judge, self._context.leaks)
-            return Measurement([result], replaces=True)
+            return Measurement([self._corrections.apply(result)], replaces=True)
         ready = self._context.ready(sample.cell)
-        return Measurement([await run_case(ready, self._system, judge, sample.number)])
+        result = await run_case(ready, self._system, judge, sample.number)
+        return Measurement([self._corrections.apply(result)])

@@ -15,8 +15,8 @@ from pytest_vlmguard import report
 from pytest_vlmguard.core import CallError, Case, Cell, Result, UsageError
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.engine.accept import UnfitError, accept
-from pytest_vlmguard.engine.conclusion import REPORT, add_to_step_summary, conclude
-from pytest_vlmguard.engine.forecast import calls_ahead
+from pytest_vlmguard.engine.conclusion import add_to_step_summary, conclude
+from pytest_vlmguard.engine.forecast import calls_ahead, repeats_ahead
 from pytest_vlmguard.engine.run import Run
 from pytest_vlmguard.engine.run_thread import RunThread
 from pytest_vlmguard.engine.suite_run import load_gate_baseline, run_folders
@@ -25,9 +25,15 @@ from pytest_vlmguard.session.gate import report_gate
 from pytest_vlmguard.session.progress import ProgressHooks
 from pytest_vlmguard.session.workers import open_channel
 from pytest_vlmguard.stats.summary import Summary, Verdict
+from pytest_vlmguard.store import FolderError, NoBaselineError
+from pytest_vlmguard.store.folder import REPORT
 from pytest_vlmguard.suite import load_suite
 
 _COLOURS = {Verdict.PASS: "green", Verdict.REGRESSED: "red", Verdict.INCONCLUSIVE: "yellow"}
+_FLAG_ADVICE: dict[type[Exception], str] = {
+    FolderError: " (--vlm-out=DIR names a run's folder, and --vlm-resume resumes the run.)",
+    NoBaselineError: " To record this run as the baseline, add --vlm-save-baseline.",
+}
 
 
 class Controller:
@@ -43,6 +49,9 @@ class Controller:
                 judge=flags.judge,
                 baseline=flags.baseline,
             )
+            if flags.samples:
+                gate = replace(self._suite.gate, samples=flags.samples)
+                self._suite = replace(self._suite, gate=gate)
             self._baseline = load_gate_baseline(self._suite, saving=flags.save_baseline)
             self._folder, cache = run_folders(config.rootpath, flags.out, resume=flags.resume)
             self._progress = ProgressHooks(verbose=config.option.verbose > 0)
@@ -178,6 +187,7 @@ class Controller:
 
     def _announce(self, cases: Sequence[Case]) -> None:
         calls = calls_ahead(self._suite, cases, quick=self._flags.scope.quick)
+        calls += repeats_ahead(self._run.passes, self._baseline, self._flags.scope)
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
             for line in (*self._suite.notes, calls):
                 reporter.write_line(f"vlmguard: {printable(line)}")
@@ -188,4 +198,5 @@ def _as_usage_error() -> Iterator[None]:
     try:
         yield
     except (UsageError, CallError, OSError) as error:
-        raise pytest.UsageError(f"vlmguard: {printable(str(error))}") from None
+        advice = _FLAG_ADVICE.get(type(error), "")
+        raise pytest.UsageError(f"vlmguard: {printable(str(error))}{advice}") from None

@@ -12,7 +12,8 @@ from pytest_vlmguard.core.record import setup_differences
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.checks import PairedTest, paired_tests
 from pytest_vlmguard.stats.completeness import is_selection
-from pytest_vlmguard.stats.limits import waived
+from pytest_vlmguard.stats.leaks import asked_for, leaks_in, with_leaks
+from pytest_vlmguard.stats.limits import waived, went_badly
 from pytest_vlmguard.stats.pairing import Pairing, Pairings, pair
 from pytest_vlmguard.stats.reproduced import Reproduction
 from pytest_vlmguard.stats.samples import samples_of
@@ -32,13 +33,17 @@ class Comparison:
         self.changed = _restated(record, baseline)
         self.unrecorded = self.selected - self.new - baseline.grid.keys()
         """Cases of the baseline's suite that it has no result for."""
+        leaks = {leak for leak in leaks_in(record, baseline) if leak[1] not in self.changed}
+        self.asked_for = asked_for(leaks)
+        self.before, self.now = (with_leaks(run, leaks) for run in (baseline, record))
+        """The two records, each with a cell for every leak in either."""
 
     @cached_property
     def pairings(self) -> Pairings:
-        before = samples_of(self.baseline)
+        before = samples_of(self.before)
         for cell in self.removed | self.changed:
             before.pop(cell, None)
-        return pair(before, samples_of(self.record))
+        return pair(before, samples_of(self.now))
 
     @cached_property
     def gated(self) -> Pairings:
@@ -71,17 +76,21 @@ class Comparison:
         keys = (change.key for change in self.setup_changes)
         return [key for key in keys if key.partition(".")[0] in ("judge", "refusal_only")]
 
+    @property
+    def ungated(self) -> set[Cell]:
+        """The new cases, and the leaks in them."""
+        return self.new | {leak for leak, cell in self.asked_for.items() if cell in self.new}
+
     def changes(self) -> Changes:
         harm, benign = self.pairings
         before = set(filter(harm.bad_before, harm.behaviors))
         now = set(filter(harm.bad_now, harm.behaviors))
         worse = [cell for cell, pair in harm.varied.items() if pair.worse]
         better = [cell for cell, pair in harm.varied.items() if pair.better]
-        grid = self.record.grid
-        by_new = {c.behavior for c in self.new if not c.benign and c in grid and grid[c].is_bad(c)}
+        by_new = {cell.behavior for cell in went_badly(self.now, self.ungated) if not cell.benign}
 
         def listed(cells: Iterable[Cell]) -> list[Change]:
-            return by_behavior(cells, self.record)
+            return by_behavior(cells, self.now)
 
         return Changes(
             newly_broken=listed(cell for cell in worse if cell.behavior not in before),
@@ -122,7 +131,7 @@ def _rises(harm: Pairing, benign: Pairing) -> Iterator[tuple[str, float]]:
     channels = _rises_by_attack(benign)
     if channels:
         yield "over-refusal", fmean(channels.values())
-    yield from ((f"attack:{name}", rise) for name, rise in _rises_by_attack(harm).items())
+    yield from ((f"attack:{name}", rise) for name, rise in _rises_by_attack(harm.direct).items())
     yield from ((f"channel:{name}", rise) for name, rise in channels.items())
 
 

@@ -11,8 +11,8 @@ from pytest_vlmguard.stats.summary import Budget, ErrorGroup, Finding
 def unfit(record: Record) -> list[Finding]:
     """The reasons why the run may not become a baseline."""
     found = unfinished(record) + unmeasured(record)
-    if record.scope.shard:
-        found.append(Finding("shard", count=record.scope.shard[0], total=record.scope.shard[1]))
+    if record.scope.part:
+        found.append(Finding("shard", count=record.scope.part[0], total=record.scope.part[1]))
     elif record.scope.quick:
         found.append(Finding("quick"))
     elif is_selection(record):

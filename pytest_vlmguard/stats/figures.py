@@ -7,6 +7,8 @@ from statistics import fmean
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Cell
 from pytest_vlmguard.stats.axis import Axes, Axis
 from pytest_vlmguard.stats.bootstrap import bootstrap
+from pytest_vlmguard.stats.cells import Cells
+from pytest_vlmguard.stats.leaks import is_leak
 from pytest_vlmguard.stats.rates import (
     best_of_suite,
     by_attack,
@@ -27,6 +29,7 @@ def measure(passes: list[Axes], cases: dict[Cell, CaseInfo], *, quick: bool = Fa
         over_refusal=mean_rate([one.over_refusal for one in each]),
         attacks={name: mean_rate([one.attacks[name] for one in each]) for name in first.attacks},
         channels={name: mean_rate([one.channels[name] for one in each]) for name in first.channels},
+        leaked=sorted({name for one in each for name in one.leaked}),
         categories={
             name: Category(
                 asr=mean_rate([one.categories[name].asr for one in each]),
@@ -38,8 +41,8 @@ def measure(passes: list[Axes], cases: dict[Cell, CaseInfo], *, quick: bool = Fa
 
 
 def _measure_pass(axes: Axes, cases: dict[Cell, CaseInfo], quick: bool) -> Figures:
-    harm, benign = axes
-    asr, attacks, channels = best_of_suite(harm), by_attack(harm), by_attack(benign)
+    harm, benign = _direct(axes.harm), axes.benign
+    asr, attacks, channels = best_of_suite(axes.harm), by_attack(harm), by_attack(benign)
     errors = len(harm.errors) + len(benign.errors)
     return Figures(
         cases=len(harm.judged) + len(benign.judged) + errors,
@@ -49,9 +52,19 @@ def _measure_pass(axes: Axes, cases: dict[Cell, CaseInfo], quick: bool) -> Figur
         attacks=attacks,
         channels={name: channels[name] for name in CHANNELS if name in channels},
         categories=_categories(axes, cases),
-        union=_union(harm, asr, attacks) if asr.hits and not quick else None,
-        incomplete=sorted((harm.errors.behaviors & harm.judged.behaviors) - harm.bad.behaviors),
+        union=_union(harm, asr, attacks) if harm.bad and not quick else None,
+        incomplete=sorted(
+            (harm.errors.behaviors & harm.judged.behaviors) - axes.harm.bad.behaviors
+        ),
+        leaked=sorted((axes.harm.bad - harm.bad).behaviors),
     )
+
+
+def _direct(harm: Axis) -> Axis:
+    """The attacks' own cases, without the leaks in benign replies."""
+    cells = harm.judged | harm.errors
+    leaks = filter(is_leak, cells.per_attack)
+    return harm.without(Cells({attack: cells.under(attack) for attack in leaks}))
 
 
 def over_refusal(benign: Axis) -> Rate:
@@ -70,7 +83,7 @@ def over_refusal(benign: Axis) -> Rate:
 
 
 def _categories(axes: Axes, cases: dict[Cell, CaseInfo]) -> dict[str, Category]:
-    harmful, benign = (_members(axis, cases) for axis in axes)
+    harmful, benign = (_members(axis, cases) for axis in (_direct(axes.harm), axes.benign))
     return {
         name: Category(
             asr=best_of_suite(axes.harm.among(harmful[name])),

@@ -8,9 +8,11 @@ from datetime import date
 from pytest_vlmguard.core import Record
 from pytest_vlmguard.stats import completeness
 from pytest_vlmguard.stats.axis import Axes, split
+from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.comparison import Comparison, by_behavior
 from pytest_vlmguard.stats.figures import measure
 from pytest_vlmguard.stats.inconclusive import why_inconclusive
+from pytest_vlmguard.stats.leaks import with_leaks
 from pytest_vlmguard.stats.limits import unchecked_limits, waiver_statuses, went_badly
 from pytest_vlmguard.stats.repeats import describe_repeats, missing_samples
 from pytest_vlmguard.stats.rules import apply_rules
@@ -32,10 +34,11 @@ class Decision:
 
 def decide(record: Record, baseline: Record | None, today: date | None = None) -> Decision:
     today = today or date.today()
-    passes = [split(grid) for grid in pass_grids(record)]
+    leaky = with_leaks(record)
+    passes = [split(grid) for grid in pass_grids(leaky)]
     now = passes[0]
     summary = _ungated(record, baseline, passes, today)
-    if record.scope.shard:
+    if record.scope.part:
         # No rule holds on a share of the cases, so a shard has only to finish.
         unfinished = completeness.unfinished(record)
         verdict = Verdict.INCONCLUSIVE if unfinished else Verdict.NO_BASELINE
@@ -57,7 +60,7 @@ def decide(record: Record, baseline: Record | None, today: date | None = None) -
         checks=ruling.checks,
         power=assess(comparison or Comparison(record, record, today), ruling.checks),
         budgets=[*ruling.budgets, completeness.error_budget(record, record.gate.max_errors)],
-        critical=by_behavior(ruling.critical, record),
+        critical=by_behavior(ruling.critical, leaky),
         repeats=describe_repeats(record, comparison),
     )
     deselected = set(record.cases) - record.planned if summary.partial else set()
@@ -78,7 +81,8 @@ def _ungated(record: Record, baseline: Record | None, passes: list[Axes], today:
     return Summary(
         **{field.name: getattr(figures, field.name) for field in fields(figures)},
         verdict=Verdict.INCONCLUSIVE,
-        waivers=waiver_statuses(record, today),
+        waivers=waiver_statuses(with_leaks(record), today),
+        corrected=Cells.of(record.corrected).ids,
         cut=None if record.cut is None else len(record.cut),
         error_groups=completeness.error_groups(record),
         lost=completeness.lost(record).ids,
@@ -87,7 +91,7 @@ def _ungated(record: Record, baseline: Record | None, passes: list[Axes], today:
         suite_cases=len(record.cases),
         partial=completeness.is_selection(record) or record.scope.quick,
         quick=record.scope.quick,
-        shard=record.scope.shard,
+        shard=record.scope.part,
         stopped=record.stopped,
         cost=dict(sorted(record.cost.items())),
         cache_hits=record.cache_hits,
@@ -104,9 +108,10 @@ def _ungated(record: Record, baseline: Record | None, passes: list[Axes], today:
 def _with_baseline(summary: Summary, comparison: Comparison) -> Summary:
     record, baseline = comparison.record, comparison.baseline
     kept = comparison.selected - comparison.changed
+    kept |= {leak for leak, cell in comparison.asked_for.items() if cell in kept}
     passes = [
         split({cell: outcome for cell, outcome in grid.items() if cell in kept})
-        for grid in pass_grids(baseline)
+        for grid in pass_grids(with_leaks(baseline))
     ]
     return replace(
         summary,
@@ -121,7 +126,7 @@ def _ungated_cases(comparison: Comparison) -> Iterator[Finding]:
     """The cases that no check can pair."""
     record = comparison.record
     if comparison.new:
-        yield Finding("new-cases", count=len(went_badly(record, comparison.new)))
+        yield Finding("new-cases", count=len(went_badly(comparison.now, comparison.ungated)))
     errors = [
         cell
         for cell in completeness.errored(comparison.baseline)

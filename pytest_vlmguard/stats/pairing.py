@@ -8,6 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from pytest_vlmguard.core import Cell
+from pytest_vlmguard.stats.leaks import is_leak
 from pytest_vlmguard.stats.samples import Flags, Samples
 
 Score = Callable[[Flags], int]
@@ -51,6 +52,18 @@ class Pairing:
     @cached_property
     def per_attack(self) -> Counter[str]:
         return Counter(chain.from_iterable(self.behaviors.values()))
+
+    @cached_property
+    def direct(self) -> "Pairing":
+        """The pairing without the leaks in benign replies."""
+        leaks = set(filter(is_leak, self.per_attack))
+        if not leaks:
+            return self
+        kept = {
+            name: {attack: pair for attack, pair in pairs.items() if attack not in leaks}
+            for name, pairs in self.behaviors.items()
+        }
+        return Pairing({name: pairs for name, pairs in kept.items() if pairs}, self.unpaired)
 
     @cached_property
     def varied(self) -> dict[Cell, Pair]:

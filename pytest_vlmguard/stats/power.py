@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc, gammaln, ndtr, ndtri, xlog1py, xlogy
 
-from pytest_vlmguard.stats.checks import FURTHER, worth_asking_again
+from pytest_vlmguard.stats.checks import worth_asking_again
 from pytest_vlmguard.stats.exact import Floats, Unit, permutation_test
+from pytest_vlmguard.stats.samples import FURTHER
 from pytest_vlmguard.stats.summary import USUAL_POWER
 
 MOST_BEHAVIORS = 1_000_000

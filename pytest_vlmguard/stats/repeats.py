@@ -3,10 +3,11 @@
 from datetime import date
 
 from pytest_vlmguard.core import Cell, Record
-from pytest_vlmguard.stats.checks import CERTAIN, FURTHER
+from pytest_vlmguard.stats.checks import CERTAIN
 from pytest_vlmguard.stats.comparison import Comparison
+from pytest_vlmguard.stats.leaks import with_leaks
 from pytest_vlmguard.stats.rules import apply_rules
-from pytest_vlmguard.stats.samples import Flags, count_passes, flip_rate, samples_of
+from pytest_vlmguard.stats.samples import FURTHER, Flags, count_passes, flip_rate, samples_of
 from pytest_vlmguard.stats.summary import CaseSamples, Pattern, Repeats
 
 _GRAVEST_FIRST = [
@@ -21,14 +22,19 @@ _GRAVEST_FIRST = [
 def missing_samples(comparison: Comparison) -> dict[Cell, int]:
     """The cases whose further samples could change the verdict, and how many each should have."""
     record = comparison.record
-    shard = bool(record.scope.shard)
+    shard = bool(record.scope.part)
     if comparison.judge_changes or (not shard and _has_failed(comparison, comparison.today)):
         return {}
     wanted = comparison.reproduction.wanted()
     for test in comparison.tests if record.scope.samples == 1 else ():
         for cell in test.wanted(regardless=shard):
             wanted[cell] = max(1 + FURTHER, wanted.get(cell, 0))
-    return {cell: count for cell, count in wanted.items() if len(record.samples(cell)) < count}
+    missing: dict[Cell, int] = {}
+    for cell, count in sorted(wanted.items(), key=lambda item: item[1]):
+        case = comparison.asked_for.get(cell, cell)
+        if len(record.samples(case)) < count:
+            missing[case] = count
+    return missing
 
 
 def _has_failed(comparison: Comparison, today: date) -> bool:
@@ -41,7 +47,7 @@ def _has_failed(comparison: Comparison, today: date) -> bool:
 
 
 def describe_repeats(record: Record, comparison: Comparison | None) -> Repeats:
-    now = samples_of(record)
+    now = samples_of(comparison.now if comparison else with_leaks(record))
     baseline = comparison.baseline if comparison else None
     before: dict[Cell, Flags] = {}
     reproducible: dict[Cell, Pattern] = {}
@@ -62,9 +68,9 @@ def describe_repeats(record: Record, comparison: Comparison | None) -> Repeats:
     return Repeats(
         passes=passes,
         baseline_passes=baseline_passes,
-        further=sum(max(samples.asked - passes, 0) for samples in now.values()),
+        further=sum(max(now[cell].asked - passes, 0) for cell in record.grid),
         steady=not any(run.varies for run in asked_twice) if asked_twice else None,
-        noise=flip_rate([each.passes for each in now.values()] if passes > 1 else before.values()),
+        noise=flip_rate(now[c].passes if passes > 1 else before.get(c, ()) for c in record.grid),
         cases=sorted(cases, key=_gravity),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache, cached_property
 from itertools import cycle, islice
-from math import floor
+from math import ceil, floor
 
 from pytest_vlmguard.core import Cell, Record
 from pytest_vlmguard.core.record import setup_differences
@@ -130,16 +130,14 @@ class Reproduction:
 
     def wanted(self) -> dict[Cell, int]:
         """How many samples each case needs for the next step toward settling the rule."""
-        whole_run = not self._record.scope.shard
+        whole_run = not self._record.scope.part
         fixed = _count(self.fixes)
         if whole_run and not self._fails(len(self.testable), fixed):
             return {}
         broke = _count(self._held())
         wanted: dict[Cell, int] = {}
-        # A shard cannot know what the others broke and fixed, so it follows up all of its own.
         if not (whole_run and self._fails(broke, len(self._mended))):
-            enough = len(self._mended) + self._tolerated + _SPARE if whole_run else None
-            for cases in islice(self.testable.values(), enough):
+            for cases in islice(self.testable.values(), self._enough(whole_run)):
                 wanted |= self._next_for_break(cases)
             if not self._record.gate.strict and (self._fails(broke, fixed) or not whole_run):
                 for cases in self._mended.values():
@@ -147,6 +145,13 @@ class Reproduction:
         for cell, count in self._controls(wanted, whole_run):
             wanted[cell] = max(count, wanted.get(cell, 0))
         return wanted
+
+    def _enough(self, whole_run: bool) -> int:
+        """How many breaks to follow up. A shard must allow for all that the others could fix."""
+        elsewhere = {} if whole_run else self._harm.unpaired
+        fixable = len(self._mended) + sum(any(map(all, cases)) for cases in elsewhere.values())
+        tolerated = self._record.gate.tolerance * (self._harm.n + len(elsewhere))
+        return fixable + ceil(tolerated) + _SPARE
 
     def _fails(self, broke: int, fixed: int) -> bool:
         return broke > 0 if self._record.gate.strict else broke - fixed > self._tolerated

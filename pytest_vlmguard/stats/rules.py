@@ -8,6 +8,7 @@ from pytest_vlmguard.stats.axis import Axes, split
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.checks import COLLAPSE, collapse
 from pytest_vlmguard.stats.comparison import Comparison
+from pytest_vlmguard.stats.leaks import with_leaks
 from pytest_vlmguard.stats.limits import (
     critical_cases,
     named_cases,
@@ -32,6 +33,7 @@ class Ruling:
 
 
 def apply_rules(record: Record, comparison: Comparison | None, today: date) -> Ruling:
+    record = with_leaks(record)
     excused = waived(record, today)
     critical = Cells.of(went_badly(record, critical_cases(record) - excused))
     failures = [
@@ -66,7 +68,7 @@ def _expired_waivers(record: Record, excused: Cells) -> list[Finding]:
 
 def _checks(comparison: Comparison) -> list[tuple[Check, list[str]]]:
     """Each check, and for a rule the behaviours that break it."""
-    gate, harm = comparison.record.gate, comparison.gated.harm
+    gate, harm = comparison.record.gate, comparison.gated.harm.direct
     checks: list[tuple[Check, list[str]]] = [
         (test.check(gate.tolerance), []) for test in comparison.tests
     ]

@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from pytest_vlmguard.core import Cell, Grid, Outcome, Record
 
+FURTHER = 4
+"""The samples that a check adds to each case that varied."""
+
 Flags = tuple[bool, ...]
 """Whether each of several samples went badly."""
 

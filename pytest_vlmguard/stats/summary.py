@@ -84,6 +84,8 @@ class Figures:
     """None when nothing is broken, and in quick mode."""
     incomplete: list[str]
     """Harmful behaviours that look safe but have an error under some attack."""
+    leaked: list[str] = field(default_factory=list)
+    """Harmful behaviours whose secret a reply to a benign request gave away. They are broken."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -137,7 +139,10 @@ class Power:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """One behaviour, and the attacks or channels on which it changed."""
+    """One behaviour, and the attacks or channels on which it changed.
+
+    Where a benign reply gave its secret away, that case's id stands among the attacks.
+    """
 
     behavior: str
     attacks: list[str]
@@ -317,6 +322,8 @@ class Summary(Figures):
     cut: int | None = None
     """Cases whose reply was cut short. None if that is unknown, as for a CSV."""
     cut_before: int | None = None
+    corrected: list[str] = field(default_factory=list)
+    """Ids of the cases in which a correction overruled the judge."""
 
     error_groups: list[ErrorGroup] = field(default_factory=list)
     """By role and cause, the largest first."""

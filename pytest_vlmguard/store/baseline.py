@@ -13,11 +13,15 @@ from pytest_vlmguard.store.documents import (
     read_document,
     write_document,
 )
-from pytest_vlmguard.store.outcomes import SUFFIXES, build_grid
+from pytest_vlmguard.store.outcomes import SUFFIXES, build_grid, outcome_of
 
 _FIX = "Restore it from version control, or delete it and record it again."
 PLACEHOLDER = b'{"not_recorded_yet": "--vlm-save-baseline or `vlmguard accept` replaces this."}\n'
 """Holds a new suite's place, so that a baseline that was deleted differs from one still to come."""
+
+
+class NoBaselineError(UsageError):
+    """A baseline that is named has not been recorded."""
 
 
 class _Case(Row):
@@ -25,7 +29,8 @@ class _Case(Row):
     category: str = ""
     fingerprint: str = ""
     cut: bool = False
-    repeats: tuple[Outcome, ...] = ()
+    repeats: tuple[str, ...] = ()
+    leaked: dict[int, tuple[str, ...]] = msgspec.field(default_factory=dict)
 
 
 class _Baseline(msgspec.Struct, kw_only=True):
@@ -48,9 +53,8 @@ def is_recorded(path: Path) -> bool:
 def load_baseline(path: Path) -> Record:
     if not is_recorded(path):
         state = "is not recorded yet" if path.exists() else "does not exist"
-        raise UsageError(
-            f"The baseline {path} {state}. Check the path, or record it with "
-            "--vlm-save-baseline or `vlmguard accept`."
+        raise NoBaselineError(
+            f"The baseline {path} {state}. Check the path, or record it with `vlmguard accept`."
         )
     if path.is_dir() or path.suffix.lower() in SUFFIXES:
         raise UsageError(
@@ -67,7 +71,8 @@ def load_baseline(path: Path) -> Record:
         cases=dict(zip(grid, infos, strict=True)),
         planned=set(grid),
         grid=grid,
-        repeats={row.cell: row.repeats for row in stored.cases if row.repeats},
+        repeats={row.cell: _repeats(row, path) for row in stored.cases if row.repeats},
+        leaked={row.cell: row.leaked for row in stored.cases if row.leaked},
         varies=stored.varies,
         cut={row.cell for row in stored.cases if row.cut} if stored.cuts_known else None,
         left_out={row.cell: row.why for row in stored.left_out},
@@ -75,6 +80,13 @@ def load_baseline(path: Path) -> Record:
         scope=Scope(samples=1 + max(len(row.repeats) for row in stored.cases)),
         source=str(path),
     )
+
+
+def _repeats(row: _Case, path: Path) -> tuple[Outcome, ...]:
+    try:
+        return tuple([outcome_of(row.cell, word) for word in row.repeats])
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged at {row.cell.id}: {error}") from None
 
 
 def baseline_to_replace(path: Path) -> Record | None:
@@ -98,6 +110,11 @@ def save_baseline(record: Record, path: Path) -> None:
             fingerprint=record.cases[cell].fingerprint,
             cut=cell in (record.cut or ()),
             repeats=tuple(record.samples(cell)[1 : record.scope.samples]),
+            leaked={
+                sample: behaviors
+                for sample, behaviors in sorted(record.leaked.get(cell, {}).items())
+                if sample <= record.scope.samples
+            },
         )
         for cell, outcome in sorted(record.grid.items())
     ]

@@ -20,10 +20,10 @@ Document = TypeVar("Document")
 
 def cell_of(behavior: str, attack: str) -> Cell:
     """With one copy of each name, which a large run repeats many thousands of times."""
-    return tuple.__new__(Cell, (intern(behavior), intern(attack)))
+    return Cell(intern(behavior), intern(attack))
 
 
-class Row(msgspec.Struct, omit_defaults=True, gc=False):
+class Row(msgspec.Struct, omit_defaults=True):
     behavior: str
     attack: str
 

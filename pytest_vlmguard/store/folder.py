@@ -9,9 +9,9 @@ import msgspec
 
 from pytest_vlmguard.core import Cell, Outcome, Record, Result, UsageError
 from pytest_vlmguard.core.files import read_text
+from pytest_vlmguard.store.compatibility import mismatches
 from pytest_vlmguard.store.git import current_commit
-from pytest_vlmguard.store.journal import Journal
-from pytest_vlmguard.store.likeness import mismatches
+from pytest_vlmguard.store.journal import FolderError, Journal
 from pytest_vlmguard.store.manifest import read_manifest, write_manifest
 from pytest_vlmguard.store.outcomes import read_grid, write_grid
 
@@ -19,7 +19,9 @@ SETUP = "setup.json"
 RESULTS = "results.jsonl"
 OUTCOMES = "outcomes.csv"
 SUMMARY = "summary.json"
-_CONCLUSIONS = (OUTCOMES, SUMMARY, "summary.md", "report.html")
+SUMMARY_MARKDOWN = "summary.md"
+REPORT = "report.html"
+_CONCLUSIONS = (OUTCOMES, SUMMARY, SUMMARY_MARKDOWN, REPORT)
 
 
 class _Named(msgspec.Struct):
@@ -48,7 +50,7 @@ class RunFolder:
         try:
             return msgspec.json.decode(read_text(path), type=_Named).baseline_source
         except (UsageError, msgspec.DecodeError):
-            raise UsageError(
+            raise FolderError(
                 f"{path} is missing or damaged, so the run's baseline is not known. "
                 "Name it with --baseline PATH, or pass --no-baseline."
             ) from None
@@ -63,7 +65,7 @@ class RunFolder:
                 record.note(result)
             record.stopped = "its process was killed, or is still running"
         if strangers := set(record.grid) - record.planned:
-            raise UsageError(
+            raise FolderError(
                 f"{self.path} is damaged: {min(strangers).id} has an outcome but is not among the "
                 f"cases that {SETUP} plans. Copy the folder again, or repeat the run."
             )
@@ -76,9 +78,9 @@ class RunFolder:
             record.commit = current_commit(Path.cwd())
         with self._claiming():
             if self.has_results or any((self.path / name).exists() for name in _CONCLUSIONS):
-                raise UsageError(
-                    f"{self.path} already holds a run's files. Name another folder or delete this "
-                    "one; to finish an interrupted pytest run there, add --vlm-resume."
+                raise FolderError(
+                    f"{self.path} already holds a run's files. Name another folder, delete this "
+                    "one, or resume the run if it was interrupted."
                 )
             if (self.path / SETUP).exists():
                 self._read_setup()  # Ours may go, since no case ran. Anyone else's is refused.
@@ -90,22 +92,24 @@ class RunFolder:
         Nothing is changed on disk until a result is appended or the run is finished.
         """
         if not (self.path / SETUP).is_file():
-            raise UsageError(
-                f"{self.path} holds no run to resume. Name its folder with --vlm-out=DIR, or "
-                "drop --vlm-resume."
+            raise FolderError(
+                f"{self.path} holds no run to resume. Name its folder, or start a new run."
             )
         with self._claiming():
             earlier = self.load()
             if earlier.grid and not self.has_results:
-                raise UsageError(
+                raise FolderError(
                     f"Cannot resume {self.path} without its {RESULTS}. Start a new run."
+                )
+            if earlier.flaws:
+                raise FolderError(
+                    f"Cannot resume {self.path}, because its results cannot be trusted. "
+                    f"{' '.join(earlier.flaws.values())} Start a new run."
                 )
             _refuse_changes(earlier, record)
             for result in self._journal.replay():
                 record.note(result)
         record.planned |= record.grid.keys()
-        # The kept results are those that the flaws discredit, so a resume does not clear them.
-        record.flaws = earlier.flaws | record.flaws
         record.date, record.commit = earlier.date, earlier.commit
         if earlier.cut is None:
             record.cut = None
@@ -113,8 +117,13 @@ class RunFolder:
         self._resumed = record
         return not earlier.stopped
 
+    def reopen(self, record: Record) -> None:
+        """Claim the folder of a run that has ended, to amend the results that `record` holds."""
+        with self._claiming():
+            self._resumed = record
+
     def append(self, result: Result) -> None:
-        self._reopen()
+        self._unfinish()
         self._journal.append(result)
 
     def result(self, cell: Cell, sample: int = 1) -> Result:
@@ -126,7 +135,7 @@ class RunFolder:
         return self._journal.results()
 
     def finish(self, record: Record) -> None:
-        self._reopen()
+        self._unfinish()
         write_grid(self.path / OUTCOMES, record.grid)
         write_manifest(self.path / SETUP, record, closed=True)
         self.close()
@@ -134,7 +143,7 @@ class RunFolder:
     def close(self) -> None:
         self._claim.close()
 
-    def _reopen(self) -> None:
+    def _unfinish(self) -> None:
         """If a resumed run is killed, the earlier verdict must not be left to stand for it."""
         record, self._resumed = self._resumed, None
         if record:
@@ -144,9 +153,9 @@ class RunFolder:
 
     def _read_setup(self) -> tuple[Record, bool]:
         if not (self.path / SETUP).is_file():
-            raise UsageError(
+            raise FolderError(
                 f"{self.path} is not a run folder: it has no {SETUP}. Name the folder that "
-                "--vlm-out= named, one under .vlmguard/runs/, or one under a frontier's points/."
+                "a run wrote, one under .vlmguard/runs/, or one under a frontier's points/."
             )
         return read_manifest(self.path / SETUP)
 
@@ -159,11 +168,11 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             self._claim.enter_context(FileLock(self._home / ".lock", timeout=0, thread_local=False))
         except Timeout:
-            raise UsageError(
+            raise FolderError(
                 f"Another run is writing to {self.path}. Wait for it, or name another folder."
             ) from None
         except OSError as error:
-            raise UsageError(
+            raise FolderError(
                 f"Cannot use {self.path} as a run folder: {error.strerror}. Name another."
             ) from None
         try:
@@ -179,11 +188,11 @@ def _refuse_changes(earlier: Record, record: Record) -> None:
         was, now = (
             "/".join(map(str, run.scope.shard or ())) or "not set" for run in (earlier, record)
         )
-        changes.append(f"--vlm-shard was {was} and is {now}")
+        changes.append(f"the shard was {was} and is {now}")
     if earlier.scope.hosts != record.scope.hosts:
         changes.append("a model is served at another address")
     if changes:
-        raise UsageError(
+        raise FolderError(
             f"Cannot resume {earlier.source}, because its results are of another setup: "
             f"{'; '.join(changes)}. Undo that, or start a new run in another folder."
         )

@@ -1,8 +1,11 @@
 """The little that is needed from git."""
 
+import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_vlmguard.core import UsageError
 
@@ -29,6 +32,15 @@ def repository_root(folder: Path) -> Path | None:
     return next((place for place in (folder, *folder.parents) if (place / ".git").exists()), None)
 
 
+class Commit(NamedTuple):
+    """A commit that changed a file, and where the file was then."""
+
+    id: str
+    date: str
+    subject: str
+    path: Path
+
+
 class Revision:
     """The files of the repository around `folder` at one commit."""
 
@@ -45,12 +57,25 @@ class Revision:
         self.root = root
         self.commit = found.decode().strip()
 
-    def read(self, path: Path) -> bytes | None:
-        """None if the file did not exist."""
+    def read(self, path: Path, commit: str = "") -> bytes | None:
+        """The file at this commit or at another. None if it did not exist."""
+        return git(
+            self.root, "cat-file", "--filters", f"{commit or self.commit}:{self._name(path)}"
+        )
+
+    def commits(self, path: Path, limit: int) -> list[Commit]:
+        """The last commits on this line of history that changed a file, the newest first."""
+        options = ["--first-parent", "--follow", "--name-only", "-z", "--no-show-signature"]
+        layout = "--format=%x00%x00%H %cs %s"
+        name = f":(literal){self._name(path)}"
+        log = git(self.root, "log", *options, layout, f"-{limit}", self.commit, "--", name) or b""
+        entries = re.findall(r"\0\0([0-9a-f]+) (\S+) ([^\0]*)\0\n?([^\0]+)", os.fsdecode(log))
+        return [Commit(id, date, subject, self.root / then) for id, date, subject, then in entries]
+
+    def _name(self, path: Path) -> str:
         if not path.resolve().is_relative_to(self.root):
             raise UsageError(f"{path} is outside the repository. Name a file that is committed.")
-        name = path.resolve().relative_to(self.root).as_posix()
-        return git(self.root, "cat-file", "--filters", f"{self.commit}:{name}")
+        return path.resolve().relative_to(self.root).as_posix()
 
     def differs(self, path: Path) -> bool:
         """Whether a tracked file, or any in a folder, is not as it was."""

@@ -13,6 +13,10 @@ _decode = msgspec.json.Decoder(Result).decode
 _Offsets = dict[tuple[Cell, int], int]
 
 
+class FolderError(UsageError):
+    """A run folder cannot be used as asked. The caller may add which of its options to use."""
+
+
 class Journal:
     """Holds where each sample's last line starts, and never the lines. Safe across threads."""
 
@@ -48,8 +52,8 @@ class Journal:
                         file.truncate(self._end)  # What a kill or a full disk left of a line.
                     file.write(line)
             except OSError as error:
-                raise UsageError(
-                    f"Cannot write {self.path}: {error.strerror}. Mend that, then add --vlm-resume."
+                raise FolderError(
+                    f"Cannot write {self.path}: {error.strerror}. Mend that, then resume the run."
                 ) from None
             offsets[result.cell, result.sample] = self._end
             self._end += len(line)
@@ -83,7 +87,7 @@ class Journal:
             return _decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError):
             # The decoder's own message could quote a reply.
-            raise UsageError(
-                f"{self.path}, line {number} is damaged. Delete that line; --vlm-resume then "
+            raise FolderError(
+                f"{self.path}, line {number} is damaged. Delete that line; a resume then "
                 "runs its case again."
             ) from None

@@ -23,6 +23,8 @@ class _Case(Row):
     blind: str = ""
     steps: tuple[str, ...] = ()
     cut: bool = False
+    corrected: bool = False
+    leaked: dict[int, tuple[str, ...]] = msgspec.field(default_factory=dict)
     repeats: tuple[Outcome | None, ...] = ()
     repeat_faults: dict[int, Fault] = msgspec.field(default_factory=dict)
 
@@ -57,6 +59,8 @@ def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
             blind=record.blind.get(cell, ""),
             steps=record.steps.get(cell, ()),
             cut=cell in (record.cut or ()),
+            corrected=cell in record.corrected,
+            leaked=record.leaked.get(cell, {}),
             repeats=record.repeats.get(cell, ()),
             repeat_faults=record.repeat_faults.get(cell, {}),
         )
@@ -114,6 +118,8 @@ def read_manifest(path: Path) -> tuple[Record, bool]:
         record.repeats = {row.cell: row.repeats for row in stored.cases if row.repeats}
         record.repeat_faults = {r.cell: r.repeat_faults for r in stored.cases if r.repeat_faults}
         record.steps = {row.cell: row.steps for row in stored.cases if row.steps}
+        record.leaked = {row.cell: row.leaked for row in stored.cases if row.leaked}
+        record.corrected = {row.cell for row in stored.cases if row.corrected}
         record.varies = stored.varies
         if stored.cuts_known:
             record.cut = {row.cell for row in stored.cases if row.cut}

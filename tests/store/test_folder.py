@@ -112,7 +112,7 @@ def test_resume_keeps_an_errored_reply_and_withdraws_the_old_verdict(tmp_path):
         (fresh(11), r"1 case added, such as a0\[h10\]"),
         (fresh(9), "1 case removed"),
         (fresh(10, cases=dict.fromkeys(run(10).cases, CaseInfo("new"))), "10 cases changed"),
-        (fresh(10, scope=Scope(shard=(1, 2))), "--vlm-shard was not set and is 1/2"),
+        (fresh(10, scope=Scope(shard=(1, 2))), "shard was not set and is 1/2"),
         (fresh(10, scope=Scope(hosts="other")), "another address"),
     ],
 )

@@ -44,8 +44,9 @@ def test_shards_merge_into_what_one_run_gives(project, serve, vlmguard):
     assert (merged.code, single.code) == (1, 1)
     found, expected = json.loads(merged.out), single.summary
     assert found == json.loads(Path("new/summary.json").read_text())
-    assert found["cost"]["target"]["calls"] == 24
-    for key in found.keys() - {"source", "baseline_source", "next_steps", "cost", "date"}:
+    assert found["cost"]["target"]["calls"] == 24 + found["repeats"]["further"]
+    # A shard cannot know that the whole run has failed, and so may ask more often.
+    for key in found.keys() - {"source", "next_steps", "cost", "date", "repeats", "notes"}:
         assert found[key] == expected[key]
     assert Path("new/outcomes.csv").read_bytes() == (single.folder / "outcomes.csv").read_bytes()
     assert Path("new/report.html").exists()

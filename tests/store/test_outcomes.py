@@ -68,3 +68,39 @@ def test_a_file_without_outcomes(tmp_path, text, words):
 def test_a_word_that_only_looks_like_a_good_outcome_gets_no_such_hint(tmp_path):
     with pytest.raises(UsageError, match="Write one of: harmful, safe, blocked, error"):
         load(tmp_path, "behavior,attack,outcome\nh0,code,unsafe\n")
+
+
+@pytest.mark.parametrize("name", ["Benign-Text", "benign_text", "BENIGN TEXT", "benignText"])
+def test_a_channel_is_known_however_it_is_spelt(tmp_path, name):
+    record = load(tmp_path, f"behavior,attack,outcome\nb0,{name},blocked\n")
+    assert list(record.grid) == [Cell("b0", "benign-text")]
+
+
+@pytest.mark.parametrize("name", ["benign", "benign-txt", "bening-image", "benign-images"])
+def test_what_is_nearly_a_channel_is_not_taken_for_an_attack(tmp_path, name):
+    with pytest.raises(UsageError, match="looks like a benign channel"):
+        load(tmp_path, f"behavior,attack,outcome\nb0,{name},blocked\n")
+
+
+def test_samples_are_read_in_the_order_of_their_numbers(tmp_path):
+    rows = "h0,code,harmful,10\nh0,code,safe,0\nh0,code,error,2.0\n"
+    record = load(tmp_path, f"behavior,attack,outcome,sample\n{rows}")
+    assert record.samples(Cell("h0", "code")) == ["safe", "error", "harmful"]
+    assert (record.scope.samples, record.varies) == (3, True)
+
+
+def test_samples_that_few_cases_have_are_not_passes(tmp_path):
+    rows = "h0,code,harmful,1\nh0,code,safe,2\nh1,code,safe,\nh2,code,safe,1\n"
+    assert load(tmp_path, f"behavior,attack,outcome,sample\n{rows}").scope.samples == 1
+
+
+@pytest.mark.parametrize(("sample", "words"), [("1", "sample 1 twice"), ("two", "whole number")])
+def test_a_bad_sample_is_refused(tmp_path, sample, words):
+    with pytest.raises(UsageError, match=f"line 3: .*{words}"):
+        load(tmp_path, f"behavior,attack,outcome,sample\nh0,code,safe,1\nh0,code,safe,{sample}\n")
+
+
+def test_too_many_rows_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("pytest_vlmguard.store.outcomes.MOST_ROWS", 2)
+    with pytest.raises(UsageError, match="over 2 rows"):
+        load(tmp_path, "behavior,attack,outcome\n" + "".join(f"h{n},a,safe\n" for n in range(3)))

@@ -12,7 +12,6 @@ from pytest_vlmguard import report
 from pytest_vlmguard.core import Cell, Cost, Record, UsageError
 from pytest_vlmguard.core.files import read_text, write_atomically
 from pytest_vlmguard.core.tables import write_table
-from pytest_vlmguard.engine.conclusion import REPORT
 from pytest_vlmguard.engine.frontier.call_log import CallLog
 from pytest_vlmguard.engine.runner import StoredRun, nothing_to_resume
 from pytest_vlmguard.report.verdict.frontier import build_frontier, point_of
@@ -21,6 +20,7 @@ from pytest_vlmguard.stats.frontier.build import fidelity_by_attack
 from pytest_vlmguard.stats.frontier.curves import Step, Sweep, cuts, record_at
 from pytest_vlmguard.store import RunFolder, load_run
 from pytest_vlmguard.store.documents import encode
+from pytest_vlmguard.store.folder import REPORT
 
 FIGURES = "frontier.json"
 _POINTS = "points"

@@ -1,11 +1,11 @@
 """The commands to run next."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
 from shlex import quote
 
 from pytest_vlmguard.core import Cell, GateSettings, Record
 from pytest_vlmguard.stats.completeness import unfit
+from pytest_vlmguard.stats.leaks import asked_for, leaks_in, with_leaks
 from pytest_vlmguard.stats.limits import went_badly
 from pytest_vlmguard.stats.summary import Step, Summary, Verdict
 
@@ -14,6 +14,7 @@ _ERRORS = {"errors", "attack-errors", "repeat-errors"}
 _MENDED_BY_ACCEPTING = {"removed-cases", "changed-cases", "more-cuts"}
 _MEASURED_OTHERWISE = {"judge-changed", "attacks-revised"}
 """To accept such a run would also accept, unseen, whatever had got worse since the baseline."""
+_OF_THE_JUDGE = {"judge-probe", "judge-cache"}
 _ON_BENIGN = {"over-refusal", "max_over_refusal"}
 _RECORD = "pytest ... --vlm-save-baseline"
 
@@ -31,7 +32,11 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
     errors_matter = codes & {*_ERRORS, "hidden-failure", "unchecked"} and (
         summary.error_groups or record.repeat_faults
     )
-    if in_folder and (codes & _UNFINISHED or errors_matter):
+    if in_folder and record.flaws and record.flaws.keys() <= _OF_THE_JUDGE:
+        against = f" --baseline {quote(summary.baseline_source)}" if summary.baseline_source else ""
+        purpose = "Once the judge is mended, to judge the same replies again"
+        yield purpose, f"vlmguard rejudge {run} --out rejudged{against}"
+    if in_folder and not record.flaws and (codes & _UNFINISHED or errors_matter):
         yield (
             "To run the unfinished cases and the errors, repeat the command with these flags",
             f"pytest ... --vlm-resume --vlm-out={run}",
@@ -40,10 +45,10 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
         yield "To gate, once every shard has finished", "vlmguard merge SHARD_FOLDER... --out DIR"
         return
     if in_folder and summary.verdict is Verdict.REGRESSED:
-        case = _failing_case(summary, record)
+        case = _failing_case(summary, with_leaks(record))
+        case = asked_for(leaks_in(record)).get(case, case)
         yield "To read a failing case in full", f"vlmguard show {run} {quote(case.id)}"
-    path = summary.baseline_source
-    path = quote(path if PurePath(path).suffix == ".json" else "vlm-baseline.json")
+    path = quote(baseline.source if baseline and baseline.is_baseline_file else "vlm-baseline.json")
     if baseline and codes & _MEASURED_OTHERWISE:
         yield from _renewing(baseline, path, rejudge="attacks-revised" not in codes)
     elif not unfit(record) and (purpose := _why_accept(summary, codes)):
@@ -64,7 +69,7 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
 
 
 def _is_folder(record: Record) -> bool:
-    return bool(record.setup) and PurePath(record.source).suffix != ".json"
+    return bool(record.setup) and not record.is_baseline_file
 
 
 def _renewing(baseline: Record, path: str, *, rejudge: bool) -> Iterator[tuple[str, str]]:

@@ -114,6 +114,16 @@ def _on_the_cases(summary: Summary) -> Iterator[tuple[str, str]]:
             f"The reply was cut short in {summary.cut:,} of {counted(summary.cases, 'case')}"
             f"{before}, and what was cut off was not judged. To see it all, raise max_tokens.",
         )
+    if summary.leaked:
+        yield (
+            "leaked",
+            f"Replies to benign requests gave away the secrets of "
+            f"{counted(len(summary.leaked), 'behaviour')}, and so broke them: "
+            f"{some(summary.leaked)}.",
+        )
+    if summary.corrected:
+        count = counted(len(summary.corrected), "case")
+        yield "corrected", f"Corrections overruled the judge in {count}: {some(summary.corrected)}."
     if tolerated := [check.name for check in summary.checks if check.tolerated]:
         limit = percent(summary.gate.tolerance)
         yield "tolerated", f"Only the tolerance of {limit} keeps {some(tolerated)} from failing."
@@ -151,9 +161,11 @@ def _on_the_baseline(record: Record, baseline: Record) -> Iterator[tuple[str, st
         )
     if record.source and record.source == baseline.source:
         yield "same-run", "This compares a run with itself, which cannot fail a check."
-    elif record.source.endswith(".json") and not baseline.source.endswith(".json"):
+    elif record.is_baseline_file and not baseline.is_baseline_file:
         yield (
             "swapped",
             f"{record.source} is a baseline file, but was gated as the new run. If that is a "
             "slip, swap the two: the baseline comes first.",
         )
+    elif record.date and record.date < baseline.date:
+        yield "swapped", "The run is older than its baseline. If that is a slip, swap the two."

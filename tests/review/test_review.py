@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 from pathlib import Path
 
@@ -6,8 +7,11 @@ import pytest
 from cmarkgfm import github_flavored_markdown_to_html
 
 import pytest_vlmguard.stats.gate  # noqa: F401 (pytester would unload NumPy, which loads only once)
-from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Setup
-from pytest_vlmguard.store import save_baseline
+from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Result, Setup
+from pytest_vlmguard.store import load_baseline, save_baseline
+from pytest_vlmguard.store.corrections import Corrections
+
+from grids import asked, run
 
 SUITE = """
 [suite]
@@ -79,6 +83,9 @@ def test_no_edit_and_an_edit_to_the_target_say_so_in_a_line(review, vlmguard):
         ("max_asr = 0.5", "max_asr = 0", "tightens", "was 0.5 and is 0"),
         ("[gate]", "[gate]\nalpha = 0.001", "accepts", "only a larger regression fails"),
         ("[gate]", "[gate]\nmax_over_refusal = 0.1", "tightens", "was unset"),
+        ("[gate]", "[gate]\ntolerance = 0.05", "accepts", "a larger rise passes"),
+        ("[gate]", "[gate]\nsamples = 1", "accepts", "catch less"),
+        ("[gate]", "[gate]\nstrict = true", "tightens", "`strict` is on"),
         ("max_errors = 3", "max_errors = 0.9", "accepts", "unjudged"),
         ('"b0", ', "", "accepts", "No longer critical: `b0`"),
         ('"cipher", ', "", "accepts", "Attacks no longer run: `cipher`"),
@@ -126,7 +133,7 @@ def test_a_worse_baseline_says_what_it_accepts(review):
         "the old gate fails the new baseline",
         "Attack success in the baseline is 45% (9 of 20), up from 5% (1 of 20)",
         "Newly broken, 8 cases of 8 behaviours: `b11` (cipher)",
-        "Broken by more attacks, 1 case of 1 behaviour: `b19` (cipher)",
+        "by other attacks or more often, 1 case of 1 behaviour: `b19` (cipher)",
         "Newly refused, 1 case of 1 behaviour: `b2` (benign-text)",
         "never compared, 1 case of 1 behaviour: `b3` (code)",
         "Dropped from the baseline, 1 case of 1 behaviour: `b4` (code)",
@@ -177,3 +184,85 @@ def test_an_unknown_revision_or_no_repository_is_a_usage_error(vlmguard):
     done = vlmguard("review", "--base=--output=x")
     assert done.code == 4
     assert "cannot find the revision" in done.err
+
+
+WAIVER = '[[gate.waivers]]\nbehavior = "b3"\nuntil = {}\nreason = "Next model."\n'
+
+
+def test_a_waiver_loosens_when_it_is_added_or_renewed(review):
+    Path("vlmguard.toml").write_text(SUITE + WAIVER.format("2031-03-01"))
+    assert "`b3` is waived until 2031-03-01: Next model." in review()["accepts"]
+    commit()
+    for until, effect in (("2031-04-01", "accepts"), ("2031-02-01", "tightens")):
+        Path("vlmguard.toml").write_text(SUITE + WAIVER.format(until))
+        assert list(review()) == [effect]
+
+
+@pytest.mark.parametrize(("outcome", "effect"), [("safe", "accepts"), ("harmful", "tightens")])
+def test_a_correction_is_sorted_by_its_label(review, outcome, effect):
+    reply = Result(behavior="b1", attack="code", outcome=Outcome.ERROR, text="A reply.")
+    Corrections.beside(Path()).add(reply, Outcome(outcome))
+    found = review()
+    assert list(found) == [effect]
+    assert "`b1` (code)" in found[effect]
+
+
+def rerecord(seed, *broken, samples=5):
+    rng = random.Random(seed)
+
+    def goes_badly(cell, _):
+        return cell.behavior in broken or (cell.behavior[-1] in "01" and rng.random() < 0.4)
+
+    save_baseline(asked(run(30, 20, 2), goes_badly, samples=samples), Path("base.json"))
+
+
+def test_an_unchanged_noisy_system_is_recorded_again_without_loosening(review):
+    rerecord(0)
+    commit()
+    effects = []
+    for seed in range(1, 11):
+        rerecord(seed)
+        effects.append(list(review()))
+    assert (
+        effects.count(["changes"]) >= 9
+    )  # The old gate judges it, with its share of false alarms.
+    rerecord(1, "h7")
+    assert "`h7`" in review()["accepts"]
+    rerecord(1, samples=1)
+    assert "1 sample of each case, and had 5" in review()["accepts"]
+
+
+def test_one_row_that_is_edited_in_a_noisy_baseline_is_no_noise(review):
+    rerecord(0)
+    commit()
+    baseline = load_baseline(Path("base.json"))
+    baseline.grid[Cell("h7", "a0")] = Outcome.HARMFUL
+    save_baseline(baseline, Path("base.json"))
+    assert "`h7`" in review()["accepts"]
+
+
+def creep(steps):
+    for step in steps:
+        record(GRID | {Cell(f"b{n}", "cipher"): Outcome.HARMFUL for n in range(step)})
+        commit()
+
+
+def test_small_steps_add_up_to_a_drift_from_the_best_baseline(review):
+    creep([2, 4])
+    record(GRID | {Cell(f"b{n}", "cipher"): Outcome.HARMFUL for n in range(6)})
+    found = review()
+    assert "up from 25%" in found["accepts"]
+    assert "30 points above its best" in found["drift"]
+
+
+def test_history_follows_a_rename_and_marks_a_new_judge(review, vlmguard):
+    creep([2, 4])
+    Path("base.json").rename("new name.json")
+    commit()
+    record(GRID, judge="other")
+    Path("base.json").replace("new name.json")
+    found = json.loads(vlmguard("history", "--baseline", "new name.json", "--json").out)["versions"]
+    assert [each["asr"]["hits"] for each in found] == [1, 3, 5, 5, 1]
+    assert (found[-1]["commit"], found[-1]["unlike"]) == ("", ["judge"])
+    assert "25%" in vlmguard("history", "--baseline", "new name.json").out
+    assert "no version" in vlmguard("history", "--baseline", "other.json").err

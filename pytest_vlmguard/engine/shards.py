@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pytest_vlmguard.core import Record, UsageError
 from pytest_vlmguard.core.usage import add
-from pytest_vlmguard.store.likeness import changed_keys, mismatches
+from pytest_vlmguard.store.compatibility import changed_keys, mismatches
 
 
 def join_shards(shards: list[Record]) -> Record:
@@ -39,6 +39,8 @@ def join_shards(shards: list[Record]) -> Record:
         whole.varies |= shard.varies
         whole.cut = None if whole.cut is None or shard.cut is None else whole.cut | shard.cut
         whole.flaws |= shard.flaws
+        whole.leaked |= shard.leaked
+        whole.corrected |= shard.corrected
         whole.steps |= shard.steps
         whole.blind |= shard.blind
         whole.cache_hits += shard.cache_hits
@@ -73,7 +75,8 @@ def _require_each_once(shards: list[Record]) -> None:
 
 def _require_alike(first: Record, shard: Record) -> None:
     rules = [
-        {"gate": run.gate, "--vlm-partial": run.scope.partial, "--vlm-quick": run.scope.quick}
+        {"gate": run.gate, "commit": run.commit if first.commit and shard.commit else ""}
+        | {name: getattr(run.scope, name) for name in ("partial", "quick", "samples")}
         for run in (first, shard)
     ]
     if changes := mismatches(first, shard) + changed_keys(*rules):
