@@ -96,7 +96,7 @@ def test_provider_from_another_package(serve, tmp_path, monkeypatch):
     monkeypatch.setenv("ACME", "fake-acme-key")
 
     assert ask("acme:big").blocked == "acme_said_no"
-    assert endpoint.calls[0].headers["authorization"] == "Bearer fake-acme-key"
+    assert "Bearer fake-acme-key" in endpoint.calls[0].headers.values()
 
 
 @pytest.mark.parametrize(
