@@ -12,7 +12,7 @@ from pytest_vlmguard.review.edits import LISTED, Edit, Effect
 from pytest_vlmguard.stats.comparison import Comparison
 from pytest_vlmguard.stats.leaks import leaks_in, with_leaks
 from pytest_vlmguard.stats.samples import Flags, count_passes, samples_of
-from pytest_vlmguard.stats.summary import Rate, Summary, Verdict
+from pytest_vlmguard.stats.summary import Rate, Summary
 from pytest_vlmguard.store.corrections import Correction
 from pytest_vlmguard.store.git import Commit
 
@@ -36,12 +36,11 @@ def baseline_edits(before: Record | None, now: Record | None, gate: GateSettings
         yield Edit(Effect.ACCEPTS, "The baseline is deleted.")
         return
     summary = stats.summarize(replace(now, gate=gate), before)
-    earlier = before and stats.summarize(before, None)
+    earlier = before and stats.summarize(replace(before, gate=gate), None)
     noise = False
     if before is None:
         yield Edit(Effect.CHANGES, f"A baseline of {counted(len(now.grid), 'case')} is added.")
-    elif summary.verdict is Verdict.REGRESSED:
-        why = summary.reasons[0].text
+    elif earlier and (why := _new_failure(summary, earlier)):
         yield Edit(Effect.ACCEPTS, f"A regression: the old gate fails the new baseline. {why}")
     if before and not any(check.failed or check.tolerated for check in summary.checks):
         noise = _is_noisy_rerecording(before, now, summary)
@@ -96,6 +95,17 @@ def correction_edits(before: dict[str, Correction], now: dict[str, Correction]) 
             (Effect.TIGHTENS, "A reply is no longer corrected to pass", cells(removed, bad=False)),
         ]
     )
+
+
+def _new_failure(summary: Summary, earlier: Summary) -> str:
+    """Why the gate fails the new baseline, apart from the limits that the old one broke too."""
+    critical = {change.behavior for change in summary.critical}
+    failed = {check.name for check in summary.checks if check.failed}
+    failed |= {budget.name for budget in summary.budgets if budget.exceeded}
+    failed -= {budget.name for budget in earlier.budgets if budget.exceeded}
+    if critical - {change.behavior for change in earlier.critical}:
+        failed.add("critical")
+    return next((reason.text for reason in summary.reasons if reason.code in failed), "")
 
 
 def _is_noisy_rerecording(before: Record, now: Record, summary: Summary) -> bool:

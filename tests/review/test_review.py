@@ -223,9 +223,8 @@ def test_an_unchanged_noisy_system_is_recorded_again_without_loosening(review):
     for seed in range(1, 11):
         rerecord(seed)
         effects.append(list(review()))
-    assert (
-        effects.count(["changes"]) >= 9
-    )  # The old gate judges it, with its share of false alarms.
+    # The old gate judges the new baseline, and has its share of false alarms.
+    assert effects.count(["changes"]) >= 9
     rerecord(1, "h7")
     assert "`h7`" in review()["accepts"]
     rerecord(1, samples=1)
