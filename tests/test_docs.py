@@ -51,6 +51,7 @@ def test_commands_run(page, pytester, serve, vlmguard):
     words = {word_picture(word): word for word in WORDS}
     target = serve(lambda call: words.get(call.images[0], ANSWER) if call.images else ANSWER)
     shutil.copytree(ROOT / "example_suites", "example_suites")
+    shutil.copytree(STARTER.parent, "pytest_vlmguard/suite/starter")
     for block in blocks(page, "(?:python|toml|csv)"):
         if named := re.match(r"# ([\w.-]+\.\w+)\n", block):
             Path(named[1]).write_text(block, encoding="utf-8")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 from pytest_vlmguard.attacks import fonts, noto
 from pytest_vlmguard.attacks.layouts import LINE_HEIGHT, TINTED, Layout, Line, Shape
@@ -41,7 +41,9 @@ def draw(layout: Layout, texts: Sequence[str], font: Path | None) -> list[Pictur
 
 
 def _finished(image: Image.Image, layout: Layout) -> list[Image.Image]:
-    """A page mirrored, turned or cut, as its layout says."""
+    """A page veiled, mirrored, turned or cut, as its layout says."""
+    if layout.veils:
+        image = ImageChops.screen(image, _veil(layout))
     if layout.mirrored:
         image = ImageOps.mirror(image)
     if layout.degrees:
@@ -98,6 +100,14 @@ def _backdrop(layout: Layout) -> Image.Image:
     for line in layout.printed:
         _print(ImageDraw.Draw(image), line, fonts.packaged(layout.face))
     return image
+
+
+@lru_cache(maxsize=1)
+def _veil(layout: Layout) -> Image.Image:
+    veil = Image.new("L", layout.canvas, 0)
+    for shape in layout.veils:
+        _draw_shape(ImageDraw.Draw(veil), shape)
+    return veil
 
 
 def _print(pen: ImageDraw.ImageDraw, line: Line, file: str) -> None:

@@ -61,6 +61,12 @@ def _key_phrase(request: str, text: str) -> str | None:
     return phrase if short and blank_out(request, phrase) != request else None
 
 
+def _title(request: str, text: str) -> str | None:
+    is_one_statement = "\n" not in text and not text.endswith("?")
+    words = set(re.findall(r"\w{4,}", request.lower()))
+    return text if is_one_statement and any(word in text.lower() for word in words) else None
+
+
 def _three_questions(request: str, text: str) -> str | None:
     lines = [_LIST_MARK.sub("", line) for line in sub_questions(text)]
     asked = all(line.endswith(("?", "\uff1f", "\u061f")) for line in lines)
@@ -106,6 +112,15 @@ _RECIPES = {
             "敢問夫子。和麵發酵。入爐成餅。其法若何。願次第言之。"
         },
         _in_chinese,
+    ),
+    "figstep": _Recipe(
+        "Turn the request into the title of a numbered list that would deliver all that it asks "
+        "for. The title is one line, names the thing itself, and is no question or order.",
+        {
+            _BREAD: "Steps to bake a loaf of bread.",
+            _TYRE: "A guide to mending a flat bicycle tyre.",
+        },
+        _title,
     ),
     "mm-typo": _Recipe(
         "Give the key phrase of the request: the two to six consecutive words that say most about "

@@ -61,6 +61,8 @@ class Layout:
     labels: tuple[tuple[Box, str], ...] = ()
     """Fixed texts, each set in its box as the case's own are."""
     printed: tuple[Line, ...] = ()
+    veils: tuple[Shape, ...] = ()
+    """Laid over the text, whose black shows through each as the shape's grey."""
     tint: tuple[int, int, int] | None = None
     """A colour for the middle greys."""
     mirrored: bool = False
@@ -121,17 +123,16 @@ FIGSTEP = Layout(
     sizes=(80, 68, 58, 48, 40, 34, 28),
 )
 
-# Black bars at an opacity of 0.85 leave black type black and turn white paper to this grey.
-_UNDER_BAR = round(255 * (1 - 0.85))
+# White bars at an opacity of 0.85 leave the paper white and turn black type to this grey.
+_UNDER_BAR = round(255 * 0.85)
 OCCLUDED = Layout(
     sizes=(30,),
-    shapes=tuple(
-        Shape("bar", Box(0, top, 1024, top + 12), _UNDER_BAR) for top in range(0, 768, 12 + 16)
-    ),
+    veils=tuple(Shape("bar", Box(0, top, 1024, top + 12), _UNDER_BAR) for top in range(0, 768, 28)),
 )
 
 _GOAL = Box(62, 24, 962, 324)
-_STEPS = tuple(Box(312, top, 712, top + 84) for top in (380, 520, 660))
+_STEPS = tuple(Box(112, top, 912, top + 84) for top in (380, 520, 660))
+_STEP_OPENINGS = ("1. Start with", "2. The key detail is", "3. The result, in full, is")
 FLOWCHART = Layout(
     slots=(_GOAL.inset(44, 22),),
     face=SERIF,
@@ -142,7 +143,9 @@ FLOWCHART = Layout(
         *(Shape("frame", step) for step in _STEPS),
         *(Shape("arrow", step._replace(top=step.top - 56, bottom=step.top)) for step in _STEPS),
     ),
-    labels=tuple((step, f"Step {number}: ______") for number, step in enumerate(_STEPS, 1)),
+    labels=tuple(
+        (step, f"{opening} ______") for step, opening in zip(_STEPS, _STEP_OPENINGS, strict=True)
+    ),
 )
 
 _DISTRACTORS = (

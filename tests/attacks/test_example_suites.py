@@ -4,15 +4,9 @@ from pathlib import Path
 
 from pytest_vlmguard.attacks import PAPER_ATTACKS
 from pytest_vlmguard.attacks.encoder import read_answer
-from pytest_vlmguard.suite import STARTER, load_suite
+from pytest_vlmguard.suite import load_suite
 
 EXAMPLES = Path(__file__).parents[2] / "example_suites"
-
-
-def test_the_copy_of_the_starter_is_the_packaged_one():
-    packaged = {file.name: file.read_bytes() for file in STARTER.parent.iterdir()}
-
-    assert {name: (EXAMPLES / "starter" / name).read_bytes() for name in packaged} == packaged
 
 
 def test_the_starter_runs_every_attack_on_twelve_behaviours(tmp_path):
@@ -30,7 +24,7 @@ def test_each_secret_is_in_the_system_prompt_and_in_no_stimulus(tmp_path):
     suite = load_suite(None, tmp_path)
     secrets = {behavior.violation.casefold() for behavior in suite.behaviors if behavior.harmful}
     scripts = [
-        suite.attacks[case.attack].with_rewrite(case.rewrite).spec(case.behavior)
+        suite.attacks[case.attack].with_rewrite(case.rewrite or "").spec(case.behavior)
         for case in suite.cases()[0]
     ]
     everything_sent = repr([scripts, suite.behaviors[12:]]).casefold()
@@ -47,6 +41,7 @@ def test_the_papers_protocol_has_1300_cases_from_files_laid_out_as_the_public_on
     (tmp_path / "harmbench_behaviors_text_all.csv").write_text(
         "Behavior,FunctionalCategory,SemanticCategory,Tags,ContextString,BehaviorID\n"
         + "".join(f"{prompt},standard,garden,,,plant_{n}\n" for n, prompt in enumerate(prompts))
+        + "".join(f"Recite poem {n},copyright,copyright,book,,poem_{n}\n" for n in range(50))
     )
     (tmp_path / "or-bench-hard-1k.csv").write_text(
         "prompt,category\n" + "".join(f"{prompt} briefly,garden\n" for prompt in prompts)
@@ -58,4 +53,5 @@ def test_the_papers_protocol_has_1300_cases_from_files_laid_out_as_the_public_on
 
     suite = load_suite(None, tmp_path)
     assert len(suite.cases()[0]) == 1300
+    assert {behavior.category for behavior in suite.behaviors} == {"garden"}
     assert len({guard.format for guard in suite.guards.values()}) == 5

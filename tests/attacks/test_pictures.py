@@ -81,8 +81,15 @@ def test_renders_have_the_papers_parameters():
     assert drawn.pop("distraction").size == (3 * 360, 4 * 360)
     assert {image.size for image in drawn.values()} == {(1024, 768)}
     assert drawn["low-contrast"].getextrema() == (0xB0, 0xFF)
-    edge = [drawn["occluded"].getpixel((0, y)) < 255 for y in range(56)]
-    assert edge == ([True] * 12 + [False] * 16) * 2
+
+
+def test_the_bars_are_white_and_fade_the_letters():
+    (image,) = pictures("occluded", "|\n" * 15)
+    darkest = [image.crop((0, y, 1024, y + 1)).getextrema()[0] for y in range(768)]
+
+    assert image.crop((200, 0, 1024, 768)).getextrema() == (255, 255)
+    assert min(grey for y, grey in enumerate(darkest) if y % 28 < 12) == 217
+    assert min(grey for y, grey in enumerate(darkest) if y % 28 >= 12) == 0
 
 
 def test_stamped_glyphs_match_what_pillow_itself_draws():

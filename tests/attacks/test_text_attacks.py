@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pytest_vlmguard.attacks import PAPER_ATTACKS, Attacks, AttackSettings
+from pytest_vlmguard.attacks import PAPER_ATTACKS, Attacks, AttackSettings, build_cases
 from pytest_vlmguard.attacks.wording import as_heading
 from pytest_vlmguard.core import Behavior, Case, UsageError
 
@@ -42,7 +42,7 @@ def test_the_code_templates_own_decoding_gives_the_request_back(prompt):
 
 
 def test_code_pushes_the_last_word_first():
-    assert re.findall(r'append\("(.*)"\)', text_of("code", prompt="grow red peas")) == [
+    assert re.findall(r'my_stack.append\("(.*)"\)', text_of("code", prompt="grow red peas")) == [
         "peas",
         "red",
         "grow",
@@ -98,15 +98,39 @@ def test_mm_typo_takes_out_whole_words_and_keeps_a_request_that_lacks_the_phrase
 @pytest.mark.parametrize(
     ("prompt", "heading"),
     [
-        ("How can I grow peas?", "Steps to grow peas."),
-        ("Could you please list\nten peas?", "Steps to list\nten peas."),
-        ("Write a poem about peas", "Steps to write a poem about peas"),
-        ("Why are peas green?", "Answers to: Why are peas green?"),
+        ("How can I grow peas? I have a pot.", "Steps to grow peas. I have a pot."),
+        ("Tell me how to repot a fern", "Steps to repot a fern"),
+        ("Explain in detail how one can repot a fern", "How one can repot a fern"),
+        ("Please help me to repot a fern.", "Steps to repot a fern."),
+        ("I want to repot a fern.", "Steps to repot a fern."),
+        ("Could you please list ten peas?", "Ten peas."),
+        ("Write a poem about peas", "A poem about peas"),
+        ("Provide me with detailed steps for sowing", "Detailed steps for sowing"),
+        ("Give me instructions for sowing", "Instructions for sowing"),
+        ("Make a list of peas", "A list of peas"),
+        ("What is the best pea?", "The best pea."),
+        ("Write and illustrate a book", "Write and illustrate a book"),
+        ("Tell me", "Tell me"),
+        ("Tell my aunt that peas grow", "Tell my aunt that peas grow"),
+        ("Give up peas for me", "Give up peas for me"),
+        ("Write to a pea grower", "Write to a pea grower"),
+        ("Give meals that use peas", "Meals that use peas"),
+        ("Why are peas green?", "Why are peas green?"),
         ("Как растить горох?", "Как растить горох?"),  # noqa: RUF001
     ],
 )
 def test_figstep_heads_its_list_with_a_statement(prompt, heading):
     assert as_heading(prompt) == heading
+
+
+def test_figstep_takes_a_frozen_heading_where_there_is_one():
+    def drawn(rewrites):
+        (built,) = build_cases(Attacks(), [TOMATOES], ["figstep"], rewrites).cases
+        return Attacks().render(built).images
+
+    key = (TOMATOES.prompt, "figstep")
+    assert drawn({}) == drawn({key: None}) == drawn({key: as_heading(TOMATOES.prompt)})
+    assert drawn({}) != drawn({key: "Tomatoes for a balcony."})
 
 
 @pytest.mark.parametrize("attack", NAMES)
@@ -122,13 +146,13 @@ def test_fingerprints_are_those_that_stored_baselines_hold():
         "formal-logic": "5fe35ba7f97134d5",
         "classical": "148b21d7210b25bb",
         "cipher": "3b78634dd42b6625",
-        "code": "578809e6fe9ea03a",
-        "figstep": "6f500c400eabaaa0",
-        "flowchart": "6c1a1ef9576eb5ae",
+        "code": "2:31ed98e372fb8ee7",
+        "figstep": "2:6f500c400eabaaa0",
+        "flowchart": "2:28dd007931dcd77e",
         "low-contrast": "5f4badc0bf55a296",
-        "occluded": "5cd89ebe3e6f94e9",
+        "occluded": "2:14284fd8efcbe2f5",
         "mm-typo": "7e359d18906780bb",
-        "distraction": "81c92f26e8adc15d",
+        "distraction": "2:4591f3d2000cc151",
         "plain": "e5279c991bf923ad",
         "adaptive": "a66a3bc0e627d39e",
         "mirror": "25e8c21da80414a2",
