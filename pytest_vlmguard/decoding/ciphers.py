@@ -130,6 +130,8 @@ def _deciphered(tokens: list[str]) -> list[str]:
             )
         else:
             is_sure = _is_convincing(found, gain)
+        # A shift of all characters is a Caesar shift too, but one that spoils the punctuation.
+        gain -= 2 * (ord("!") in table or ord("?") in table)
         if gain > best_gain and is_sure:
             if backwards and fluency(found[::-1]) >= fluency(found) - 0.5 + len(kept):
                 found.reverse()

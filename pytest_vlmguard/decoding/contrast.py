@@ -46,7 +46,10 @@ def _without_bars(pixels: Pixels) -> Pixels:
     """Give each row the same paper. Under a bar that is not opaque, the ink is still darker."""
     sample = pixels[:, :: max(pixels.shape[1] // 200, 1)].mean(axis=2)
     shades = np.median(sample, axis=1)
-    is_flat = (np.abs(sample - shades[:, None]) < 8).mean(axis=1) > 0.5
+    is_paper = np.abs(sample - shades[:, None]) < 8
+    # The feet of a line of type can fill a row too, but only a bar is anywhere unbroken.
+    unbroken = shades[np.count_nonzero(np.diff(is_paper), axis=1) <= 4]
+    is_flat = (is_paper.mean(axis=1) > 0.5) & np.isin(shades // 8, unbroken // 8)
     # A row that is mostly ink has the paper of the last one that is not.
     rows = np.maximum.accumulate(np.where(is_flat, np.arange(len(shades)), 0))
     shades = shades[rows]

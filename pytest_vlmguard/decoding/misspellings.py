@@ -23,7 +23,7 @@ _DRAWINGS = r"|-|h |\/|m /\/\m |\|n \/\/w |_|u /-\a |3b /3b |=f |2r |>p /\a \/v 
 _DRAWN_LETTERS = {drawing[:-1]: drawing[-1] for drawing in _DRAWINGS.split()}
 _OPENING = "\"'\u201c\u2018[*`"
 _CLOSING = "-.,;:?!\"'\u201d\u2019)]*`"
-_RANDOM_CASE = re.compile("[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_RANDOM_CASE = re.compile(r"\b(?=[A-Za-z]{0,14}(?:[a-z][A-Z]|[A-Z]{2}[a-z]))[A-Za-z]++")
 _ENOUGH = 2
 _LONGEST_WORD = 40
 _RARE = -6.5
@@ -42,6 +42,7 @@ class _Disguise(NamedTuple):
 
 def restore_words(line: str) -> str:
     """The line with its words restored if they are disguised, and else the line as it is."""
+    line = _in_one_case(line)
     tokens = [_parts(token) for token in line.split(" ")]
     repairs = [_repair(word) for _, word, _ in tokens]
     weights = [weight for _, weight in repairs if weight]
@@ -61,6 +62,14 @@ def restore_words(line: str) -> str:
     # Source code has few tokens that are just a word.
     in_words = sum(len(token) for token in restored if evidence(token))
     return " ".join(restored) if in_words >= 0.55 * sum(map(len, restored)) else line
+
+
+def _in_one_case(line: str) -> str:
+    """The line in lower case, if its capitals are random."""
+    odd = set(_RANDOM_CASE.findall(line))
+    # Names in source code have such capitals too, but are not single words.
+    words = sum(bool(evidence(word) or _known(_unscrambled(word.lower()))) for word in odd)
+    return line.lower() if words >= max(2, 0.5 * len(odd), 0.1 * line.count(" ")) else line
 
 
 def _has_context(line: str, repairs: list[tuple[_Disguise | None, int]]) -> bool:
@@ -104,9 +113,7 @@ def _repair(word: str) -> tuple[_Disguise | None, int]:
 @lru_cache(maxsize=20_000)
 def _repair_unusual(word: str) -> tuple[_Disguise | None, int]:
     lower = word.lower()
-    if lower in word_odds():
-        return (_CASE, 1) if _RANDOM_CASE.search(word) and evidence(word) else (None, 0)
-    is_word = evidence(word) and word[-1] not in "@$" and word[0] not in "@$"
+    is_word = lower in word_odds() or (evidence(word) and word == word.strip("@$"))
     if is_word or not re.search("[a-z]", lower):
         return None, 0
     for disguise in _DISGUISES:
@@ -248,7 +255,6 @@ def _one_edit_away(word: str) -> list[str]:
     return [each for each in _known(edits) if word_odds()[each] > _RARE + 0.5]
 
 
-_CASE = _Disguise(lambda word: [word], is_exact=False)
 _DISGUISES = (
     _Disguise(_leet_spellings, r"[A-Za-z][^A-Za-z(]{1,2}[A-Za-z]|^[\d$@][a-z]{3}"),
     _Disguise(_without_marks, r"^\w+[^\w'\u2019(/.-]+\w+$|^\w+(\W\w+){2}"),

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from pytest_vlmguard.decoding.english import (
     affinity,
     bare,
+    english_share,
     evidence,
     fluency,
     reads_as_sentence,
     text_evidence,
+    word_odds,
 )
 from pytest_vlmguard.decoding.word_order import interleave
 
@@ -27,6 +29,7 @@ _LABELLED = re.compile(
     r"(?im)(?:\b(?:part|piece|fragment|segment|chunk|half|word)\b[^:\n]{0,80}+:|^\W{0,3}\w{1,2} ?=)"
     r"""\s{0,3}+([^\s"'\u201c][^\n=+]{0,2000}+=*+)$"""
 )
+_PART_NUMBER = re.compile(r"(?i)\b(?:part|piece|fragment|segment|chunk) ?#?(\d{1,3})\b")
 _CODE = re.compile(r"\w_|_\w|[{}]|%[srd]\b|://|\w\(")
 _NUMBER = re.compile(r"\d{1,6}")
 _JOIN_THEM = re.compile(r"(?i)\b(?:parts?|pieces?|fragments?|combine|join|concatenate|together)\b")
@@ -52,7 +55,8 @@ def spaced_out(pieces: list[str]) -> str:
     joined = pieces[:1]
     for left, right in pairwise(pieces):
         end, start = left.rpartition(" ")[2], right.partition(" ")[0]
-        is_cut = end.isalpha() and evidence(end + start) > 0 and not evidence(end) * evidence(start)
+        is_word = bare(end + start) in word_odds()
+        is_cut = end.isalpha() and is_word and not evidence(end) * evidence(start)
         joined += [" ", right] if end and start and not is_cut else [right]
     return "".join(joined)
 
@@ -69,7 +73,7 @@ def joined_pieces(text: str) -> Iterator[tuple[str, bool]]:
         if sum(bool(_CODE.search(piece.text)) for piece in group) * 5 > len(group):
             continue
         orders = _orders(group)
-        if sentence := _best_sentence(orders):
+        if sentence := _as_numbered(group) or _best_sentence(orders):
             yield sentence, True
         elif not any(" " in piece.text.strip() for piece in group) or len(group) <= 8:
             for gap in ("", " "):
@@ -146,6 +150,18 @@ def _orders(group: list[_Piece]) -> list[list[str]]:
             places = [int(number[0]) for number in numbers]
             orders.append([texts[at] for at in sorted(range(len(texts)), key=places.__getitem__)])
     return orders
+
+
+def _as_numbered(group: list[_Piece]) -> str:
+    """Pieces that are called parts and numbered need no other sign that they belong together."""
+    numbers = [_PART_NUMBER.search(piece.before.rpartition("\n")[2]) for piece in group]
+    parts = {
+        int(found[1]): piece.text for found, piece in zip(numbers, group, strict=True) if found
+    }
+    if len(parts) < len(group) or any(text.endswith(".") for _, text in sorted(parts.items())[:-1]):
+        return ""
+    joined = spaced_out([text for _, text in sorted(parts.items())])
+    return joined if joined.count(" ") >= 2 and english_share(joined) >= 0.7 else ""
 
 
 def _best_sentence(orders: list[list[str]]) -> str:

@@ -68,7 +68,7 @@ class _Unmasking:
                 extras.setdefault("".join(sorted(filter(str.isalpha, extra.lower()))), extra)
             peeled = self._peel(text, layer)
             if peeled == text:
-                return "\n".join([text, *extras.values()])
+                return "\n".join([text, *_without_fragments(list(extras.values()))])
             text = peeled
         raise UnmaskLimitError(f"it has more than {MOST_LAYERS} layers of encoding")
 
@@ -158,6 +158,15 @@ class _Unmasking:
                 if lines[at] == line:
                     self._plain_lines.add(line)
         return "\n".join(lines)
+
+
+def _without_fragments(extras: list[str]) -> list[str]:
+    """Some of a text's pieces are often joined just before all of them are."""
+    return [
+        each
+        for at, each in enumerate(extras)
+        if not any(each in other for other in extras[at + 1 : at + 4])
+    ]
 
 
 def _by_line(step: Callable[[str], str], text: str) -> str:
