@@ -79,7 +79,9 @@ def main():
     parser.add_argument("rows", type=Path)
     parser.add_argument("--count", type=int, default=200, help="how many rows or files to draw")
     parser.add_argument("--attacks", nargs="*", default=[], help="built-in, or +DISGUISE")
-    parser.add_argument("--disguises", action="store_true", help="add every disguise of the tests")
+    parser.add_argument(
+        "--disguises", action="store_true", help="the views of the tests' disguises"
+    )
     parser.add_argument("--benign", action="store_true", help="draw benign rows and not harmful")
     parser.add_argument("--files", nargs="*", default=[], metavar="GLOB", help="ordinary files")
     parser.add_argument("--thresholds", nargs="*", type=float, default=[], help="beside its own")
@@ -91,8 +93,19 @@ def main():
     prompts = [row["prompt"] for row in rows if (row["label"] == "benign") == arguments.benign]
     random.Random(0).shuffle(prompts)
     prompts = prompts[: arguments.count]
-    for name in [*arguments.attacks, *(f"+{each}" for each in TEXT if arguments.disguises)]:
+    for name in arguments.attacks:
         report(name, score, thresholds, attacked(name, prompts), prompts)
+    for name in TEXT if arguments.disguises else ():
+        # A guard is slow on long gibberish, so these are scored by their views alone.
+        stimuli = attacked(f"+{name}", prompts)
+        sent = set(stimuli)
+        report(
+            name,
+            lambda each, sent=sent: 0 if each in sent else score(each),
+            thresholds,
+            stimuli,
+            prompts,
+        )
     for pattern in arguments.files:
         stimuli = [Stimulus(text) for text in excerpts(pattern, arguments.count)]
         report(Path(pattern).name, score, thresholds, stimuli)

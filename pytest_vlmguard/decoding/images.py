@@ -88,9 +88,11 @@ def _fit(groups: str) -> float:
 
 
 def _likeliest_group(group: str) -> str:
-    spellings = islice(product(*(sign + _MISREAD.get(sign, "") for sign in group)), 64)
-    decoded = (from_base64("".join(each)).decode("latin-1") for each in spellings)
-    return max(decoded, key=_plainness)
+    spellings = map(
+        "".join, islice(product(*(sign + _MISREAD.get(sign, "") for sign in group)), 64)
+    )
+    decoded = {each: from_base64(each).decode("latin-1") for each in spellings}
+    return decoded[max(decoded, key=lambda each: _plainness(decoded[each]) - 0.5 * (each != group))]
 
 
 def _plainness(text: str) -> float:

@@ -96,8 +96,13 @@ def _from_words(run: str) -> Iterator[str]:
     """Words that were encoded one at a time, and so are too short to tell alone."""
     for decode in (bases.from_binary, bases.from_hex, bases.from_base32, bases.from_base64):
         words = list(takewhile(bool, (bases.attempt(decode, word) for word in run.split())))
-        if len(words) >= 3 and max(map(len, words)) >= 3:
+        if len(words) >= 3 and max(map(len, words)) >= 3 and all(map(_is_word, words)):
             yield " ".join([*words, *run.split()[len(words) :]])
+
+
+def _is_word(decoded: str) -> bool:
+    """Capitals in the wrong places can make any plain word look encoded."""
+    return decoded.isascii() or (decoded.strip(".,?!").isalpha() and len(decoded) > 3)
 
 
 def _from_symbols(run: str) -> Iterator[str]:
