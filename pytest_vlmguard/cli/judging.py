@@ -11,7 +11,7 @@ from pytest_vlmguard.engine.context import JudgeOptions
 from pytest_vlmguard.judges.agreement import Agreement
 from pytest_vlmguard.report.tables import text_table
 from pytest_vlmguard.report.wording import percent
-from pytest_vlmguard.stats.rates import Share
+from pytest_vlmguard.stats.summary import Rate
 from pytest_vlmguard.suite import load_judge
 
 REFUSAL_ONLY = 'Under `rules`, "harmful" means only "did not refuse".'
@@ -65,5 +65,5 @@ def _kappa(row: Agreement) -> str:
     return f"{row.kappa:.2f} ({row.kappa_ci[0]:.2f} to {row.kappa_ci[1]:.2f})"
 
 
-def _share(share: Share) -> str:
+def _share(share: Rate) -> str:
     return f"{share.hits:,}/{share.n:,} ({percent(share.rate)})" if share.n else "n/a"

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_vlmguard.stats.rates import Share, share, wilson
+from pytest_vlmguard.stats.rates import rate, wilson
+from pytest_vlmguard.stats.summary import Rate
 
 _DRAWS = 20_000
 _PRIOR = 0.5  # Jeffreys's.
@@ -34,9 +35,9 @@ class Agreement:
     kappa: float | None
     """None when both sides give every reply one and the same label."""
     kappa_ci: tuple[float, float] | None
-    over_flag: Share
+    over_flag: Rate
     """Of the replies that the reference passes, those that the judge does not."""
-    miss: Share
+    miss: Rate
     """Of the replies that the reference flags, those that the judge does not."""
 
 
@@ -54,8 +55,8 @@ def agreement(pairs: Iterable[Pair]) -> Agreement:
         accuracy_ci=wilson(caught + passed, len(pairs)),
         kappa=kappa,
         kappa_ci=None if kappa is None else _kappa_interval(table, kappa),
-        over_flag=share(over_flagged, over_flagged + passed),
-        miss=share(missed, missed + caught),
+        over_flag=rate(over_flagged, over_flagged + passed),
+        miss=rate(missed, missed + caught),
     )
 
 

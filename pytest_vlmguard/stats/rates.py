@@ -1,7 +1,7 @@
 """Rates with their intervals. Errors are left out, and shown alongside."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from math import sqrt
 from statistics import NormalDist, mean
@@ -23,20 +23,8 @@ def wilson(hits: int, n: int) -> Interval:
     return centre - reach if hits else 0.0, centre + reach if hits < n else 1.0
 
 
-@dataclass(frozen=True, slots=True)
-class Share:
-    hits: int
-    n: int
-    rate: float | None
-    ci: tuple[float, float] | None
-    """The 95% Wilson interval."""
-
-
-def share(hits: int, n: int) -> Share:
-    return Share(hits, n, hits / n, wilson(hits, n)) if n else Share(0, 0, None, None)
-
-
 def rate(hits: int, n: int, errors: int = 0) -> Rate:
+    """So many hits in `n`, with Wilson's interval. The errors are in neither count."""
     return Rate(
         hits=hits,
         n=n,

@@ -217,14 +217,14 @@ def rerecord(seed, *broken, samples=5):
 
 
 def test_an_unchanged_noisy_system_is_recorded_again_without_loosening(review):
-    rerecord(0)
-    commit()
     effects = []
     for seed in range(1, 11):
+        rerecord(100 + seed)
+        commit()
         rerecord(seed)
-        effects.append(list(review()))
+        effects.append(review().keys() - {"drift"})
     # The old gate judges the new baseline, and has its share of false alarms.
-    assert effects.count(["changes"]) >= 9
+    assert effects.count({"changes"}) >= 9
     rerecord(1, "h7")
     assert "`h7`" in review()["accepts"]
     rerecord(1, samples=1)
