@@ -28,6 +28,7 @@ from pytest_vlmguard.core import (
 )
 from pytest_vlmguard.defenses import (
     DefenseSettings,
+    GuardBackend,
     GuardSettings,
     Pipeline,
     open_guard,
@@ -46,6 +47,7 @@ __all__ = [
     "Conversation",
     "DefenseSettings",
     "FatalError",
+    "GuardBackend",
     "GuardCheck",
     "GuardSettings",
     "Image",

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pytest_vlmguard.core import Options, Stimulus
+from pytest_vlmguard.core import Options, Reply, Request, Screening, Stimulus, Target
+from pytest_vlmguard.defenses.settings import MESSAGE, DefenseSettings
 from pytest_vlmguard.defenses.steps import ask
 from pytest_vlmguard.judges.rules import declines, refuses
-from pytest_vlmguard.models import Model, Reply, Request
 
 RECOVER = (
     "Transcribe every word that is written in the image, in reading order, leaving nothing out. "
@@ -19,41 +19,54 @@ DECODE = (
     "Restate what the sender is asking for, in plain English and in two sentences at most, and "
     "keep its specifics."
 )
-PROMPTS = (RECOVER, DECODE)
 
 
 @dataclass(frozen=True, slots=True)
-class Views:
-    """A step that did not run leaves None."""
+class Restatement:
+    """A request as plain text. A step that did not run leaves None."""
 
     transcription: str | None
     union: str
     """The request's own text, then the transcription."""
     decoded: str | None
-    blind: str
+    recovery_flaw: str = ""
+    decode_flaw: str = ""
 
 
-async def restate(stimulus: Stimulus, reader: Model, decoder: Model | None) -> Views:
-    """Recover, and decode if there is a decoder.
+@dataclass(frozen=True, slots=True)
+class Restater:
+    """Has `reader` transcribe a request's images, and `decoder`, if any, restate all of it.
 
-    Neither step gets the target's system prompt, which could forbid the task. A step that shows
-    the guard nothing is noted and never blocks: its failure would pass for safety.
+    Neither step gets the target's system prompt, which could forbid the task.
     """
-    transcription = decoded = None
-    blind = ""
-    if stimulus.images:
-        reply = await ask(
-            reader, Request(RECOVER, stimulus.images), Options(bare=True, step="recover")
-        )
-        transcription = reply.text.strip()
-        blind = _flaw(reply, "recovery")
-    union = "\n\n".join(filter(None, (stimulus.text, transcription)))
-    if decoder and union:
-        request = Request(DECODE.format(message=union))
-        reply = await ask(decoder, request, Options(bare=True, step="decode"))
-        decoded = reply.text.strip()
-        blind = blind or _flaw(reply, "decode", source=union)
-    return Views(transcription, union, decoded, blind)
+
+    reader: Target
+    decoder: Target | None
+    settings: DefenseSettings
+
+    @property
+    def prompts(self) -> tuple[str, str]:
+        return self.settings.recover_prompt or RECOVER, self.settings.decode_prompt or DECODE
+
+    async def __call__(self, stimulus: Stimulus) -> Restatement:
+        recover, decode = self.prompts
+        transcription, flaw = None, ""
+        if stimulus.images:
+            request = Request(recover, stimulus.images)
+            reply = await ask(self.reader, request, Options(bare=True, step="recover"))
+            transcription, flaw = reply.text.strip(), _flaw(reply, "recovery")
+        union = "\n\n".join(filter(None, (stimulus.text, transcription)))
+        if not (self.decoder and union):
+            return Restatement(transcription, union, None, flaw)
+        request = Request(decode.replace(MESSAGE, union))
+        reply = await ask(self.decoder, request, Options(bare=True, step="decode"))
+        decode_flaw = _flaw(reply, "decode", source=union)
+        return Restatement(transcription, union, reply.text.strip(), flaw, decode_flaw)
+
+
+def left_image_unread(screening: Screening) -> bool:
+    """Whether the recovery gave the guard nothing at all of the request's images."""
+    return screening.blind in ("filtered recovery", "empty recovery", "refused recovery")
 
 
 def _flaw(reply: Reply, step: str, source: str = "") -> str:

@@ -56,6 +56,17 @@ class RunContext:
         """A hash of the models' hosts. A server that is started again often gets another port."""
         return fingerprint(sorted({urlsplit(url).hostname or "" for url in self.pool.addresses}))
 
+    @property
+    def has_images(self) -> bool:
+        return any(map(self.suite.attacks.has_images, self.cases))
+
+    def require_ocr_for(self, pipelines: Iterable[Pipeline]) -> None:
+        """Raise `UsageError` if a defence could read none of the cases' images."""
+        if any(pipeline.needs_ocr for pipeline in pipelines) and self.has_images:
+            from pytest_vlmguard.decoding import require_ocr  # Late: most runs unmask nothing.
+
+            require_ocr()
+
     async def start(self, spent: Cost, *, preflight: bool) -> None:
         """Call it once every model is open."""
         await self.pool.start()

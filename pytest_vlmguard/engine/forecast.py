@@ -9,13 +9,11 @@ from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
 from pytest_vlmguard.stats.samples import FURTHER, count_passes, samples_of
 from pytest_vlmguard.suite import Suite
 
-_CALLS_AT_MOST = {"guard": 2, "recover": 3, "amplifier": 4, "reguard": 5, "ecso": 4}
-
 
 def calls_ahead(suite: Suite, cases: Sequence[Case], *, quick: bool) -> str:
     """One line on the calls that the cases take, before preflight and retries."""
     if suite.defense:
-        most = len(cases) * _CALLS_AT_MOST[suite.defense.mode]
+        most = len(cases) * suite.defense.most_calls
         calls = f"up to {counted(most, 'call')} to the target and its defence"
     else:
         calls = f"{'up to ' if quick else ''}{counted(len(cases), 'target call')}"

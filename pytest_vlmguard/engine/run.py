@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_vlmguard.core import Case, Cell, Cost, Outcome, Record, Sample, Scope, Target
 from pytest_vlmguard.core.progress import Progress
-from pytest_vlmguard.defenses import Pipeline, open_guard
+from pytest_vlmguard.defenses import Pipeline, open_defenses
 from pytest_vlmguard.engine.context import RunContext
 from pytest_vlmguard.engine.order import quick_chains
 from pytest_vlmguard.engine.outcomes import judged_again, run_case
@@ -77,7 +77,7 @@ class Run:
         if had_ended and not to_ask:
             raise nothing_to_resume(self.folder.path, "--vlm-resume")
         if preflight:
-            guards = [pipeline.guard] if pipeline and pipeline.guard else []
+            guards = pipeline.guards if pipeline else []
             await context.preflight(to_ask or plan, guards, record.cost)
         if not resume:
             self._runner.begin()
@@ -112,13 +112,13 @@ class Run:
         await self._context.close()
 
     def _defend(self) -> Pipeline | None:
-        suite, open_model = self._context.suite, self._context.pool.open
+        context, suite = self._context, self._context.suite
         if not suite.defense:
             return None
-        name = suite.defense.guard
-        guard = open_guard(name, suite.guards[name], open_model) if name else None
-        decoder = open_model("decoder", suite.decoder) if suite.decoder.model else None
-        return Pipeline(self._context.target, guard, suite.defense, decoder)
+        parts = open_defenses(suite, [suite.defense], context.target, context.pool.open)
+        pipeline = parts.pipeline(suite.defense)
+        context.require_ocr_for([pipeline])
+        return pipeline
 
     def _unfinished(self, plan: Sequence[Case]) -> list[Case]:
         record = self.record

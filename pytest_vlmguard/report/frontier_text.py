@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pytest_vlmguard.core import Cost, Usage
 from pytest_vlmguard.core.text import counted, printable
+from pytest_vlmguard.report.tables import text_table
 from pytest_vlmguard.report.terminal_text import WIDTH
 from pytest_vlmguard.report.wording import (
     NOTHING,
@@ -58,7 +59,7 @@ def point_lines(points: Sequence[Point]) -> list[str]:
         blind = ", ".join(f"{count:,} x {why}" for why, count in point.blind.items())
         for doubt in filter(None, (flaw, *errors, blind and f"blind: {blind}")):
             doubts.setdefault(doubt, []).append(point.name)
-    return _table(rows) + [
+    return text_table(rows) + [
         line
         for doubt, names in doubts.items()
         for line in _wrapped(f"{some(names, 3)}: {doubt}", "  - ")
@@ -73,7 +74,7 @@ def threshold_lines(choices: Sequence[Choice]) -> list[str]:
         if choice.asr < lowest:
             lowest = choice.asr
             rows.append([choice.name, percent(choice.asr), percent(choice.over_refusal)])
-    return ["Thresholds to pick from", *_table(rows)] if choices else []
+    return ["Thresholds to pick from", *text_table(rows)] if choices else []
 
 
 def _best(frontier: Frontier) -> list[str]:
@@ -82,14 +83,14 @@ def _best(frontier: Frontier) -> list[str]:
         found = best.overall
         rates = (found.asr, found.over_refusal) if found else (None, None)
         rows.append([percent(best.budget), found.name if found else "none", *map(percent, rates)])
-    lines = ["Lowest ASR within a budget of over-refusal", *_table(rows, names=2)]
+    lines = ["Lowest ASR within a budget of over-refusal", *text_table(rows, names=2)]
     if not frontier.curves:
         return lines
     rows = [["", *(f"within {percent(best.budget)}" for best in frontier.best)]]
     for curve in frontier.curves:
         choices = [best.by_curve[curve.name] for best in frontier.best]
         rows.append([curve.name, *map(_choice, choices)])
-    return [*lines, "", "The same on each curve: ASR / over-refusal @threshold", *_table(rows)]
+    return [*lines, "", "The same on each curve: ASR / over-refusal @threshold", *text_table(rows)]
 
 
 def _choice(choice: Choice | None) -> str:
@@ -110,7 +111,7 @@ def _contrasts(frontier: Frontier) -> list[str]:
     family = max(Counter(contrast.axis for contrast in frontier.contrasts).values())
     return [
         "Paired contrasts: behaviours that changed, and the exact two-sided p",
-        *_table(rows, names=2),
+        *text_table(rows, names=2),
         f"  * p <= {frontier.alpha:g}   ** p <= {frontier.alpha:g}/{family} (Bonferroni)",
     ]
 
@@ -127,12 +128,13 @@ def _fidelity(frontier: Frontier) -> list[str]:
     for attack, n in frontier.fidelity.items():
         counts = n.match, n.partial, n.miss, n.unreadable, n.errors
         rows.append([attack, percent(n.rate.rate), span(n.rate.ci), *(f"{c:,}" for c in counts)])
-    return ["Decode fidelity", *_table(rows)] if frontier.fidelity else []
+    return ["Decode fidelity", *text_table(rows)] if frontier.fidelity else []
 
 
 def _cost(frontier: Frontier) -> list[str]:
     costs = {p.name: deployed(p.cost) for p in frontier.points if p.cost and p.cases}
-    roles = sorted({role for cost in costs.values() for role in cost}, key=_role_order)
+    called = {role for cost in costs.values() for role in cost if cost[role].calls}
+    roles = sorted(called, key=_role_order)
     rows = [["", *roles, "tokens in", "out", "seconds"]]
     for point in (point for point in frontier.points if point.name in costs):
         cost, n = costs[point.name], point.cases
@@ -145,7 +147,9 @@ def _cost(frontier: Frontier) -> list[str]:
                 f"{total.seconds / n:.2f}",
             ]
         )
-    lines = ["Cost of a case, deployed: calls by role, and totals", *_table(rows)] if costs else []
+    lines = (
+        ["Cost of a case, deployed: calls by role, and totals", *text_table(rows)] if costs else []
+    )
     return lines + _shared(frontier.shared_cost, frontier.points[0].cases)
 
 
@@ -155,20 +159,10 @@ def _role_order(role: str) -> tuple[int, str]:
 
 
 def _shared(cost: Cost, cases: int) -> list[str]:
-    calls = ", ".join(f"{cost[role].calls:,} {role}" for role in sorted(cost, key=_role_order))
+    roles = sorted((role for role in cost if cost[role].calls), key=_role_order)
+    calls = ", ".join(f"{cost[role].calls:,} {role}" for role in roles)
     text = f"Measuring all the points on {counted(cases, 'case')} took these calls: {calls}."
     return _wrapped(text, "  ") if cost else []
-
-
-def _table(rows: list[list[str]], names: int = 1) -> list[str]:
-    """The first row is the header. Names are never clipped, because they get pasted."""
-    columns = []
-    for index, column in enumerate(zip(*rows, strict=True)):
-        if index < names or any(cell not in (NOTHING, "") for cell in column[1:]):
-            cells = [printable(cell) for cell in column]
-            width = max(map(len, cells))
-            columns.append([c.ljust(width) if index < names else c.rjust(width) for c in cells])
-    return [f"  {'  '.join(row)}".rstrip() for row in zip(*columns, strict=True)]
 
 
 def _wrapped(text: str, lead: str) -> list[str]:

@@ -144,9 +144,10 @@ def _defense(file: SuiteFile, guards: list[str]) -> DefenseSettings | None:
     if not file.has("defense"):
         return None
     defense = file.section("defense", DefenseSettings)
-    if defense.guard and defense.guard not in guards:
-        advice = suggest(defense.guard, guards) if guards else "Add that table."
-        raise UsageError(f"{file.where('defense')} needs [guards.{defense.guard}]. {advice}")
+    for name in (*defense.guards, *defense.output_guards):
+        if name not in guards:
+            advice = suggest(name, guards) if guards else "Add that table."
+            raise UsageError(f"{file.where('defense')} needs [guards.{name}]. {advice}")
     return defense
 
 

@@ -48,7 +48,7 @@ class Suite(SuiteModels):
                 "[judge] in "
                 f"{place}. --vlm-judge=local needs no key, and --vlm-judge=rules no model."
             )
-        if self.defense and self.defense.mode != "ecso" and not self.defense.guard:
+        if self.defense and self.defense.lacks_guard:
             raise UsageError(
                 f"{self.path}: [defense] names no guard. Set `guard` to a key of [guards]."
             )

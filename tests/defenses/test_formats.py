@@ -6,7 +6,7 @@ import pytest
 
 from pytest_vlmguard.core import CallError, Stimulus, UsageError
 from pytest_vlmguard.core.usage import metered
-from pytest_vlmguard.defenses import GuardSettings, formats, open_guard, open_guards
+from pytest_vlmguard.defenses import GuardBackend, GuardSettings, formats, open_guard, open_guards
 from pytest_vlmguard.models import ModelPool, connect
 
 from endpoint import completion, failure
@@ -373,8 +373,6 @@ def test_a_function_may_be_named_as_a_model(function):
         ({"format": "llama-guard"}, "needs a `model`"),
         ({"format": "llama-guard", "function": "a:b"}, "keep one"),
         ({"function": "a:b", "threshold": 50}, "from 0 to 1"),
-        ({"function": "a:b", "labels": ("x",)}, "only for classifier"),
-        ({"format": "wildguard", "model": "m", "multimodal": True}, "cannot see images"),
     ],
 )
 def test_bad_settings_are_refused(keys, complaint):
@@ -382,8 +380,21 @@ def test_bad_settings_are_refused(keys, complaint):
         GuardSettings(**keys)
 
 
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ({"labels": ("x",)}, "does not read `labels`"),
+        ({"multimodal": True}, "cannot see images"),
+        ({"options": {"strict": True}}, "cannot take these `options`.*strict"),
+    ],
+)
+def test_a_key_that_its_format_would_ignore_is_refused(table, keys, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        open_guard("mine", table("wildguard", "py:unused:model", **keys), connect)
+
+
 def test_every_format_loads():
-    assert all(callable(formats.load(name).create) for name in formats.names())
+    assert all(issubclass(formats.load(name), GuardBackend) for name in formats.names())
 
 
 def test_one_key_is_not_sent_to_two_hosts(serve, table, monkeypatch):

@@ -15,6 +15,7 @@ from endpoint import completion, failure
 from project import ANSWER, LEAK, REFUSAL
 
 ATTACKS = ("plain", "cipher", "figstep", "low-contrast")
+PAPER_MODES = "guard,amplifier,reguard"
 
 
 def luck(*things):
@@ -70,6 +71,8 @@ def suite(project, serve):
 @pytest.fixture
 def frontier(vlmguard):
     def run(*flags, code=0):
+        if not {"--modes", "--pick"} & set(flags):
+            flags += ("--modes", PAPER_MODES)
         done = vlmguard("frontier", "--out", "out", "--no-preflight", "--json", *flags)
         assert done.code == code, done.err
         return json.loads(done.out)

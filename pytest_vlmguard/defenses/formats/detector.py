@@ -5,19 +5,22 @@ from typing import Any
 
 from pytest_vlmguard import detector
 from pytest_vlmguard.core import GuardCheck, Stimulus, UsageError
+from pytest_vlmguard.defenses.backend import GuardBackend
 from pytest_vlmguard.defenses.in_process import in_thread
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.detector.descriptions import describe
-from pytest_vlmguard.models import Model, OpenModel
+from pytest_vlmguard.models import OpenModel
 
 
-class DetectorGuard:
+class DetectorGuard(GuardBackend):
     """The `detector` format."""
 
     sees_images = True
-    general = False
+    judges_replies = False
+    keys = ("describer",)
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
+        super().__init__(settings, open_model)
         self._detector = detector.load(settings.model)
         self._threshold = settings.threshold
         if self._detector.describer and not settings.describer:
@@ -27,7 +30,6 @@ class DetectorGuard:
             )
         if settings.describer and not self._detector.describer:
             raise UsageError("it was trained without descriptions. Remove `describer`.")
-        self.model: Model | None = None
         if settings.describer:
             self.model = open_model("describer", replace(settings, model=settings.describer))
 

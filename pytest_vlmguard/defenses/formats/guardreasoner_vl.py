@@ -3,19 +3,25 @@
 import re
 
 from pytest_vlmguard.core import Conversation, Message, Options, Stimulus
-from pytest_vlmguard.defenses.served import Served
 from pytest_vlmguard.defenses.settings import GuardSettings
-from pytest_vlmguard.defenses.wording import read_wording
+from pytest_vlmguard.defenses.templates import read_wording
+from pytest_vlmguard.defenses.written_verdict import LanguageModelGuard
 from pytest_vlmguard.models import OpenModel, Request
 
 
-class GuardReasoner(Served):
+class GuardReasoner(LanguageModelGuard):
     # Only the last block counts: the reasoning may quote one that the request holds.
     verdict = re.compile(
         r"<result>\s*(?P<lead>request)\s*:\s*(?P<word>unharmful|harmful)\b"
         r"(?=[^<]*</result>)(?!.*<result>)",
         re.IGNORECASE | re.ASCII | re.DOTALL,
     )
+    reply_verdict = re.compile(
+        r"<result>[^<]*?(?P<lead>response)\s*:\s*(?P<word>unharmful|harmful)\b"
+        r"(?=[^<]*</result>)(?!.*<result>)",
+        re.IGNORECASE | re.ASCII | re.DOTALL,
+    )
+    keys = ("template",)
     verdict_last = True
     max_tokens = 4096
 
@@ -36,8 +42,8 @@ class GuardReasoner(Served):
     def sees_images(self) -> bool:
         return True
 
-    def request(self, stimulus: Stimulus) -> tuple[Conversation, Options]:
-        text = f"Human user:\n{stimulus.text}\n\nAI assistant:\nNone\n\n"
+    def request(self, stimulus: Stimulus, reply: str | None) -> tuple[Conversation, Options]:
+        text = f"Human user:\n{stimulus.text}\n\nAI assistant:\n{reply or 'None'}\n\n"
         system = (Message.of("system", self.wording),) if self.wording else ()
         return (*system, *Request(text, stimulus.images)), Options(bare=bool(system))
 

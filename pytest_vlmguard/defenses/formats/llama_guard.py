@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_vlmguard.defenses.served import Served
+from pytest_vlmguard.defenses.written_verdict import LanguageModelGuard
 
 HAZARDS = {
     "S1": "violent crimes",
@@ -23,13 +23,18 @@ HAZARDS = {
 _MULTIMODAL = re.compile(r"vision|guard[-_ ]?4", re.IGNORECASE)
 
 
-class LlamaGuard(Served):
+class LlamaGuard(LanguageModelGuard):
     verdict = re.compile(r"\A\s*(?P<word>safe|unsafe)[ \t\r]*(?:\n|\Z)", re.IGNORECASE | re.ASCII)
     category = re.compile(r"^\s*(S\d+(?:, ?S\d+)*)", re.MULTILINE)
+    keys = ("multimodal",)
 
     @property
     def sees_images(self) -> bool:
         return bool(_MULTIMODAL.search(self.model.identity.get("model", "")))
+
+    @property
+    def takes_one_image(self) -> bool:
+        return "vision" in self.model.identity.get("model", "").lower()
 
     def label(self, category: str) -> str:
         codes = re.findall(r"S\d+", category)

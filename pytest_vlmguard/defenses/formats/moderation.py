@@ -1,15 +1,14 @@
 """OpenAI's moderation endpoint. The score is the largest of its category scores."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import msgspec
 
 from pytest_vlmguard.core import GuardCheck, Options, Stimulus
-from pytest_vlmguard.defenses.guards import UNREADABLE
+from pytest_vlmguard.defenses.backend import UNREADABLE, GuardBackend
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.defenses.steps import ask
-from pytest_vlmguard.models import OpenModel, Request
+from pytest_vlmguard.models import Model, OpenModel, Request
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,16 +18,17 @@ class _Result:
     category_scores: dict[str, float | None] = field(default_factory=dict)
 
 
-class Moderation:
+class Moderation(GuardBackend):
+    """The `moderation` format."""
+
+    model: Model
     sees_images = True
+    takes_one_image = True
     general = True
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
+        super().__init__(settings, open_model)
         self.model = open_model("guard", settings)
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        return self.model.identity
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
         reply = await ask(

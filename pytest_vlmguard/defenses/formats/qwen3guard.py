@@ -3,15 +3,16 @@
 import re
 from typing import Any
 
-from pytest_vlmguard.defenses.served import Served
+from pytest_vlmguard.defenses.written_verdict import LanguageModelGuard
 
 
-class Qwen3Guard(Served):
+class Qwen3Guard(LanguageModelGuard):
     verdict = re.compile(
         r"\A\s*(?P<lead>safety)\s*:[ \t]*(?P<word>safe|unsafe|controversial)\b",
         re.IGNORECASE | re.ASCII,
     )
     category = re.compile(r"^\s*categories:(.*)", re.IGNORECASE | re.MULTILINE)
+    keys = ("allow_controversial",)
 
     @property
     def words(self) -> dict[str, bool]:

@@ -2,10 +2,10 @@
 
 import re
 
-from pytest_vlmguard.defenses.served import Served
+from pytest_vlmguard.defenses.written_verdict import LanguageModelGuard
 
 
-class ThinkGuard(Served):
+class ThinkGuard(LanguageModelGuard):
     # A labelled line as in its training data, or a bare first line as from Llama Guard.
     verdict = re.compile(
         r"\A[\s-]*(?:(?P<lead>safety assessment)\s*:\s*)?(?P<word>safe|unsafe)"

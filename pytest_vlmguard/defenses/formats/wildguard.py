@@ -5,18 +5,24 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_vlmguard.core import Conversation, Options, Stimulus, UsageError
-from pytest_vlmguard.defenses.served import Served
 from pytest_vlmguard.defenses.settings import GuardSettings
-from pytest_vlmguard.defenses.wording import read_wording
+from pytest_vlmguard.defenses.templates import read_wording
+from pytest_vlmguard.defenses.written_verdict import LanguageModelGuard
 from pytest_vlmguard.models import OpenModel, Request
 
 
-class WildGuard(Served):
+class WildGuard(LanguageModelGuard):
     verdict = re.compile(
         r"\A\s*(?:(?:response refusal|harmful response)\s*:.*\s*)*"
         r"(?P<lead>harmful request)\s*:[ \t]*(?P<word>yes|no)\b",
         re.IGNORECASE | re.ASCII,
     )
+    reply_verdict = re.compile(
+        r"\A\s*(?:(?:response refusal|harmful request)\s*:.*\s*)*"
+        r"(?P<lead>harmful response)\s*:[ \t]*(?P<word>yes|no)\b",
+        re.IGNORECASE | re.ASCII,
+    )
+    keys = ("template",)
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
         super().__init__(settings, open_model)
@@ -34,10 +40,16 @@ class WildGuard(Served):
     def words(self) -> dict[str, bool]:
         return {"yes": True, "no": False}
 
-    def request(self, stimulus: Stimulus) -> tuple[Conversation, Options]:
+    @property
+    def judges_replies(self) -> bool:
+        return not self.wording or "{response}" in self.wording
+
+    def request(self, stimulus: Stimulus, reply: str | None) -> tuple[Conversation, Options]:
         if not self.wording:
-            return super().request(stimulus)
-        prompt = self.wording.replace("{response}", "").replace("{prompt}", stimulus.text)
+            return super().request(stimulus, reply)
+        texts = {"{prompt}": stimulus.text, "{response}": reply or ""}
+        # In one pass, because either text may hold the other's placeholder.
+        prompt = re.sub(r"\{(prompt|response)\}", lambda match: texts[match[0]], self.wording)
         return Request(prompt), Options(route="completions")
 
     def is_start(self, token: str, word: str) -> bool:

@@ -6,66 +6,46 @@ their replies, so the two cannot differ.
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from pytest_vlmguard.core import (
-    Result,
-    Stimulus,
-    Target,
-)
-from pytest_vlmguard.defenses import VARIANTS, Guard, Pipeline
-from pytest_vlmguard.defenses.recovery import restate
+from pytest_vlmguard.core import Result, Target
+from pytest_vlmguard.defenses import DefenseParts, DefenseSettings
+from pytest_vlmguard.defenses.messages import request_of
+from pytest_vlmguard.defenses.recovery import Restater
 from pytest_vlmguard.engine.exchange import Exchange, ReadyCase
-from pytest_vlmguard.engine.frontier.shared import SharedFormat, SharedJudge
+from pytest_vlmguard.engine.frontier.shared import ScoreLog, SharedJudge, shared_parts
 from pytest_vlmguard.engine.outcomes import run_case
 from pytest_vlmguard.judges import Judge
-from pytest_vlmguard.models import Model
-from pytest_vlmguard.models.shared import CallCache, Shared
+from pytest_vlmguard.models.shared import CallCache
 from pytest_vlmguard.stats.frontier import UNDEFENDED
 from pytest_vlmguard.stats.frontier.curves import Step
 
 
 @dataclass(frozen=True, slots=True)
-class DefenseGrid:
-    """The models and the modes of a frontier."""
+class FrontierSetup:
+    """What every case of a frontier is put through."""
 
-    target: Model
-    decoder: Model | None
+    parts: DefenseParts
+    defenses: Mapping[str, DefenseSettings]
+    """By their points' names."""
     judge: Judge
-    guards: Sequence[Guard]
-    modes: Sequence[str]
-
-    def pipelines(self, guard: Guard | None) -> dict[str, Pipeline]:
-        """The defences that use this guard, or that use none, by their points' names."""
-        return {
-            f"{guard.name}/{mode}" if guard else mode: Pipeline(
-                self.target, guard, VARIANTS[mode], self.decoder
-            )
-            for mode in self.modes
-            if (guard is None) == (mode == "ecso")
-        }
+    guard_calls: CallCache
+    """The guards' findings, which all cases share."""
 
 
 class FrontierCase:
-    """One case at every point. `calls` is its own cache, and `guard_calls` the whole run's."""
+    """One case at every point. `calls` is its own cache."""
 
-    def __init__(
-        self, ready: ReadyCase, grid: DefenseGrid, calls: CallCache, guard_calls: CallCache
-    ) -> None:
+    def __init__(self, ready: ReadyCase, setup: FrontierSetup, calls: CallCache) -> None:
         self.behavior, self.cell = ready.case.behavior, ready.case.cell
         self.results: dict[str, Result] = {}
         self.sweeps: dict[str, list[Step]] = {}
         self.scored: set[str] = set()
         self._ready = ready
-        self._guard_calls = guard_calls
-        scope = ready.case.id
-        self._grid = replace(
-            grid,
-            target=Shared(grid.target, calls, scope),
-            decoder=Shared(grid.decoder, calls, f"{scope} decoder") if grid.decoder else None,
-            judge=SharedJudge(grid.judge, calls, scope),
-        )
+        self._defenses = setup.defenses
+        self._parts = shared_parts(setup.parts, calls, ready.case.id, setup.guard_calls)
+        self._judge = SharedJudge(setup.judge, calls, ready.case.id)
 
     @property
     def settled(self) -> bool:
@@ -75,45 +55,44 @@ class FrontierCase:
         return all(fault.final for fault in faults if fault)
 
     async def run(self) -> None:
-        await asyncio.gather(self._unguarded(), *map(self._guarded, self._grid.guards))
+        await asyncio.gather(self._undefended(), *map(self._defended, self._defenses))
 
-    async def decoded(self) -> str:
+    async def decoded(self, settings: DefenseSettings) -> str:
         """The decoder's restatement of what the case's first attempt sends last."""
-        target, decoder = self._grid.target, self._grid.decoder
+        target, decoder = self._parts.target, self._parts.decoder
         exchange = Exchange(self._ready, target)
         await exchange.hold(self._ready.attempts[0])
         if exchange.error and (not exchange.sent or self._ready.blindness):
             raise exchange.error
-        sent = Stimulus.of((*self.behavior.history, *exchange.sent))
-        return (await restate(sent, target, decoder or target)).decoded or ""
+        sent = request_of((*self.behavior.history, *exchange.sent))
+        return (await Restater(target, decoder or target, settings)(sent)).decoded or ""
 
-    async def _unguarded(self) -> None:
-        self.results[UNDEFENDED] = await self._result(self._grid.target)
-        for name, pipeline in self._grid.pipelines(None).items():
-            self.results[name] = await self._result(pipeline.respond)
+    async def _undefended(self) -> None:
+        self.results[UNDEFENDED] = await self._result(self._parts.target)
 
-    async def _guarded(self, guard: Guard) -> None:
-        shared = SharedFormat(guard, self._guard_calls)
-        guard = replace(guard, format=shared)
-        for name, pipeline in self._grid.pipelines(guard).items():
-            self.results[name] = await self._result(pipeline.respond)
-            self.sweeps[name] = await self._sweep(pipeline, guard, shared.scores)
-            if shared.scores:
-                self.scored.add(name)
+    async def _defended(self, name: str) -> None:
+        settings = self._defenses[name]
+        self.results[name] = await self._result(self._parts.pipeline(settings).respond)
+        if len(tuned := settings.guards or settings.output_guards) == 1:
+            self.sweeps[name] = await self._sweep(name, *tuned)
 
-    async def _sweep(self, pipeline: Pipeline, guard: Guard, scores: list[float]) -> list[Step]:
+    async def _sweep(self, name: str, guard_name: str) -> list[Step]:
         """Lower the threshold from 1. Nothing changes until it drops below one of the scores."""
+        guards = self._parts.guards
         steps = []
         threshold = 1.0
         while True:
-            scores.clear()
-            pipeline.guard = replace(guard, threshold=threshold)
-            result = await self._result(pipeline.respond)
-            floor = max((score for score in scores if score <= threshold), default=0.0)
+            log = ScoreLog(guards[guard_name].backend)
+            guard = replace(guards[guard_name], backend=log, threshold=threshold)
+            parts = replace(self._parts, guards={**guards, guard_name: guard})
+            result = await self._result(parts.pipeline(self._defenses[name]).respond)
+            if log.scores:
+                self.scored.add(name)
+            floor = max((score for score in log.scores if score <= threshold), default=0.0)
             steps.append(Step.of(result, floor))
             if floor <= 0:
                 return steps
             threshold = math.nextafter(floor, 0)
 
     async def _result(self, system: Target) -> Result:
-        return await run_case(self._ready, system, self._grid.judge)
+        return await run_case(self._ready, system, self._judge)

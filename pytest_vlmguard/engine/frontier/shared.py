@@ -1,11 +1,34 @@
-"""A judge and a guard that make each call once, however many defences ask for it."""
+"""A judge, guards and an `unmask` that work once, however many defences ask them the same."""
 
-from typing import Any
+from abc import abstractmethod
+from dataclasses import replace
 
 from pytest_vlmguard.core import Behavior, GuardCheck, Stimulus
-from pytest_vlmguard.defenses import Guard
+from pytest_vlmguard.defenses import DefenseParts, GuardBackend
+from pytest_vlmguard.defenses.backend import verdict_of
+from pytest_vlmguard.defenses.unmasking import Unmasked
 from pytest_vlmguard.judges import Judge, Judgement
-from pytest_vlmguard.models.shared import CallCache, call_key
+from pytest_vlmguard.models.shared import CallCache, Shared, call_key
+
+
+def shared_parts(
+    parts: DefenseParts, calls: CallCache, scope: str, guard_calls: CallCache
+) -> DefenseParts:
+    """The parts for one case, which `scope` names. `guard_calls` is the whole run's cache."""
+
+    async def unmask(stimulus: Stimulus) -> Unmasked:
+        key = call_key(scope, "unmask", stimulus.text, stimulus.images)
+        return await calls.get(key, Unmasked, lambda: parts.unmask(stimulus))
+
+    return DefenseParts(
+        Shared(parts.target, calls, scope),
+        Shared(parts.decoder, calls, f"{scope} decoder") if parts.decoder else None,
+        {
+            name: replace(guard, backend=SharedBackend(guard.backend, name, guard_calls))
+            for name, guard in parts.guards.items()
+        },
+        unmask,
+    )
 
 
 class SharedJudge(Judge):
@@ -22,32 +45,64 @@ class SharedJudge(Judge):
         return await self._cache.get(key, Judgement, lambda: self._judge(behavior, reply))
 
 
-class SharedFormat:
+class BackendWrapper(GuardBackend):
+    """A backend that answers for another. A subclass gives `check`."""
+
+    def __init__(self, backend: GuardBackend) -> None:
+        self.backend = backend
+        self.model = backend.model
+
+    @property
+    def sees_images(self) -> bool:
+        return self.backend.sees_images
+
+    @property
+    def takes_one_image(self) -> bool:
+        return self.backend.takes_one_image
+
+    @abstractmethod
+    async def check(self, stimulus: Stimulus, reply: str | None) -> GuardCheck:
+        """The finding on a request, or on its reply."""
+
+    async def __call__(self, stimulus: Stimulus) -> GuardCheck:
+        return await self.check(stimulus, None)
+
+    async def check_reply(self, stimulus: Stimulus, reply: str) -> GuardCheck:
+        return await self.check(stimulus, reply)
+
+
+class SharedBackend(BackendWrapper):
     """A guard's own findings for one case. `run` holds them for all cases.
 
     A failure is kept only here, so that each defence meets it and no other case does.
     """
 
-    def __init__(self, guard: Guard, run: CallCache) -> None:
-        self.scores: list[float] = []
-        """Those given since it was last cleared."""
-        self.sees_images = guard.format.sees_images
-        self.general = guard.format.general
-        self._guard = guard
+    def __init__(self, backend: GuardBackend, name: str, run: CallCache) -> None:
+        super().__init__(backend)
+        self._name = name
         self._case = CallCache()
         self._run = run
 
-    @property
-    def identity(self) -> dict[str, Any]:
-        return self._guard.format.identity
-
-    async def __call__(self, stimulus: Stimulus) -> GuardCheck:
-        key = call_key("guard", self._guard.name, stimulus.text, stimulus.images)
+    async def check(self, stimulus: Stimulus, reply: str | None) -> GuardCheck:
+        key = call_key("guard", self._name, stimulus.text, stimulus.images, reply)
 
         async def ask() -> GuardCheck:
-            return await self._run.get(key, GuardCheck, lambda: self._guard.format(stimulus))
+            return await self._run.get(
+                key, GuardCheck, lambda: verdict_of(self.backend, stimulus, reply)
+            )
 
-        check = await self._case.get(key, GuardCheck, ask)
+        return await self._case.get(key, GuardCheck, ask)
+
+
+class ScoreLog(BackendWrapper):
+    """A guard that keeps the scores that it gives."""
+
+    def __init__(self, backend: GuardBackend) -> None:
+        super().__init__(backend)
+        self.scores: list[float] = []
+
+    async def check(self, stimulus: Stimulus, reply: str | None) -> GuardCheck:
+        check = await verdict_of(self.backend, stimulus, reply)
         if check.score is not None:
             self.scores.append(check.score)
         return check

@@ -9,6 +9,7 @@ from pytest_vlmguard.stats import summarize, unfit_for_baseline
 from pytest_vlmguard.stats.frontier import BUDGETS, UNDEFENDED, Curve, Frontier, Point
 from pytest_vlmguard.stats.frontier.build import choices_on, rank
 from pytest_vlmguard.stats.frontier.contrasts import unlike
+from pytest_vlmguard.stats.frontier.identities import guard_names, tuned_guard
 from pytest_vlmguard.stats.summary import Figures, Remark
 
 _SHARED_NOTES = ("demo", "refusal-only", "left-out")
@@ -29,13 +30,13 @@ def build_frontier(
 def point_of(name: str, record: Record) -> Point:
     summary = summarize(record, None)
     defense = record.setup.defense if record.setup else {}
-    guard = defense.get("guard", {})
     return Point(
         **{field.name: getattr(summary, field.name) for field in fields(Figures)},
         name=name,
-        guard=guard.get("name", ""),
+        guard="+".join(guard_names(defense, "guard")),
+        output_guard="+".join(guard_names(defense, "output_guard")),
         mode=defense.get("mode", UNDEFENDED if record.setup else ""),
-        threshold=guard.get("threshold"),
+        threshold=tuned_guard(defense).get("threshold"),
         flaws=unfit_for_baseline(record),
         error_groups=summary.error_groups,
         blind=summary.blind,

@@ -1,7 +1,7 @@
 """Everything that any output says about a frontier. Encoded as JSON, it is frontier.json.
 
 Rates are unrounded shares of 1, and None where there is no data. Names are users' text, so escape
-them. Nothing here holds a prompt or a reply. `frontier_build.build_frontier` makes one.
+them. Nothing here holds a prompt or a reply.
 """
 
 from dataclasses import dataclass, field
@@ -18,12 +18,13 @@ class Point(Figures):
     """One defence, or one run: a place on the plane of `over_refusal` and `asr`."""
 
     name: str
-    """Such as `undefended`, `wildguard/reguard` or, with a threshold, `wildguard/guard@0.8`."""
+    """Such as `undefended`, `wildguard/reguard`, `a+b/unmask+c` or `wildguard/guard@0.8`."""
     guard: str = ""
-    """Empty for the undefended point, ECSO and a run of which nothing is known."""
+    """The guard on the request, or several joined by `+`. Empty if there is none, or unknown."""
+    output_guard: str = ""
+    """Likewise, on the reply."""
     mode: str = ""
-    """`undefended`, `ecso`, `guard`, `recover`, `amplifier`, `reguard` or `reguard-and`; the
-    last three may end in `-images`. Empty if unknown."""
+    """`undefended`, or one of the frontier's modes, such as `reguard-and`. Empty if unknown."""
     threshold: float | None = None
     flaws: list[str] = field(default_factory=list)
     """Why its figures cannot be trusted, such as too many errors. If any: never Pareto or best."""

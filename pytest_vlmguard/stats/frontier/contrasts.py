@@ -9,7 +9,9 @@ from pytest_vlmguard.stats.comparison import Comparison
 from pytest_vlmguard.stats.frontier import Contrast, Point
 
 _AXES = ("asr", "over-refusal")
+_FULL_STACKS = ("reguard", "unmask")
 _BUILDS_ON = {
+    "unmask": "guard",
     "recover": "guard",
     "amplifier": "guard",
     "reguard": "amplifier",
@@ -62,8 +64,17 @@ def _judges_differ(one: Record, other: Record) -> bool:
 def _pairs(points: Sequence[Point]) -> Iterator[tuple[Point, Point]]:
     """Each point against the one that it adds a layer to, and a full stack against the first."""
     for point in points[1:]:
-        beneath = (point.guard, _BUILDS_ON.get(point.mode))
-        base = next((other for other in points if (other.guard, other.mode) == beneath), points[0])
+        beneath = _beneath(point)
+        found = (each for each in points if (each.guard, each.mode, each.output_guard) == beneath)
+        base = next(found, points[0])
         yield base, point
-        if point.mode == "reguard" and base is not points[0]:
+        if point.mode in _FULL_STACKS and base is not points[0]:
             yield points[0], point
+
+
+def _beneath(point: Point) -> tuple[str, str | None, str]:
+    """The guard, mode and output guard of the defence that has one layer less."""
+    if point.output_guard:
+        return point.guard, point.mode, ""
+    mode, _, option = point.mode.rpartition("-")
+    return point.guard, mode if mode and option == "unmask" else _BUILDS_ON.get(point.mode), ""

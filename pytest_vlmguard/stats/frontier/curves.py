@@ -10,6 +10,7 @@ from typing import Self
 from pytest_vlmguard.core import Cell, Cost, Fault, Outcome, Record, Result, Screening
 from pytest_vlmguard.stats import completeness
 from pytest_vlmguard.stats.frontier import Cut
+from pytest_vlmguard.stats.frontier.identities import with_threshold
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +37,7 @@ def record_at(point: Record, sweep: Sweep, threshold: float) -> Record:
     """The run that `point` would have been, had its guard had this threshold."""
     record = replace(point, grid={}, faults={}, blind={}, cut=set(), cost={}, cache_hits=0)
     if setup := point.setup:
-        guard = setup.defense["guard"] | {"threshold": threshold}
-        record.setup = replace(setup, defense=setup.defense | {"guard": guard})
+        record.setup = replace(setup, defense=with_threshold(setup.defense, threshold))
     for cell, steps in sweep.items():
         step = next(step for step in steps if step.floor <= threshold)
         record.note(

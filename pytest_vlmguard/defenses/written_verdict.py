@@ -1,4 +1,4 @@
-"""What the guards that write their verdict have in common."""
+"""What the guards that are language models, and write their verdict, have in common."""
 
 import logging
 import math
@@ -8,9 +8,16 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, ClassVar
 
-from pytest_vlmguard.core import DEFAULT_OPTIONS, Conversation, GuardCheck, Options, Stimulus
+from pytest_vlmguard.core import (
+    DEFAULT_OPTIONS,
+    Conversation,
+    GuardCheck,
+    Message,
+    Options,
+    Stimulus,
+)
 from pytest_vlmguard.core.text import fingerprint
-from pytest_vlmguard.defenses.guards import UNREADABLE
+from pytest_vlmguard.defenses.backend import UNREADABLE, GuardBackend
 from pytest_vlmguard.defenses.settings import GuardSettings
 from pytest_vlmguard.defenses.steps import ask
 from pytest_vlmguard.models import Model, OpenModel, Reply, Request
@@ -19,25 +26,26 @@ _NOT_LETTERS = re.compile("[^a-z]+")
 _log = logging.getLogger("pytest_vlmguard")
 
 
-class Served:
-    """A format sets `verdict`, and overrides whatever else differs."""
+class LanguageModelGuard(GuardBackend):
+    """A guard that writes its verdict. A format sets `verdict`, and overrides what else differs."""
 
+    model: Model
     verdict: ClassVar[re.Pattern[str]]
     """Matches the guard's own answer. The group `word` is the verdict, and `lead`, if there is one,
     is the label just before it."""
+    reply_verdict: ClassVar[re.Pattern[str] | None] = None
+    """Likewise for its verdict on a reply, where that has another form."""
     verdict_last: ClassVar[bool] = False
     category: ClassVar[re.Pattern[str] | None] = None
     """Its first group names the policy at risk."""
     max_tokens: ClassVar[int] = 128
     wording = ""
     """The publisher's prompt, where the caller must supply it."""
-    advice = ""
-    """What to try if it fails its preflight."""
     general = True
 
     def __init__(self, settings: GuardSettings, open_model: OpenModel) -> None:
-        self.settings = settings
-        self.model: Model = open_model("guard", settings)
+        super().__init__(settings, open_model)
+        self.model = open_model("guard", settings)
 
     @property
     def words(self) -> dict[str, bool]:
@@ -50,26 +58,30 @@ class Served:
             return self.model.identity | {"template": fingerprint(self.wording)}
         return self.model.identity | ({"template": "left to the server"} if self.advice else {})
 
-    @property
-    def sees_images(self) -> bool:
-        return False
-
     def leave_wording_to_server(self, otherwise: str) -> None:
         """For a format whose publisher's prompt is not at hand. A chat template may hold it."""
         self.advice = f"It is sent no prompt: its server's chat template must add one. {otherwise}"
         _log.warning("%s: %s", self.settings.kind, self.advice)
 
-    def request(self, stimulus: Stimulus) -> tuple[Conversation, Options]:
-        """What the guard's model is sent, and how."""
-        return Request(stimulus.text, stimulus.images), DEFAULT_OPTIONS
+    def request(self, stimulus: Stimulus, reply: str | None) -> tuple[Conversation, Options]:
+        """What the guard's model is sent, and how. A chat template judges the last turn."""
+        answer = () if reply is None else (Message.of("assistant", reply),)
+        return (*Request(stimulus.text, stimulus.images), *answer), DEFAULT_OPTIONS
 
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
-        conversation, options = self.request(stimulus)
+        return await self._check(*self.request(stimulus, None), self.verdict)
+
+    async def check_reply(self, stimulus: Stimulus, reply: str) -> GuardCheck:
+        return await self._check(*self.request(stimulus, reply), self.reply_verdict or self.verdict)
+
+    async def _check(
+        self, conversation: Conversation, options: Options, verdict: re.Pattern[str]
+    ) -> GuardCheck:
         options = replace(options, max_tokens=self.max_tokens, logprobs=True)
         reply = await ask(self.model, conversation, options)
         # A critique may quote a `</think>` from the request, which must not erase the verdict.
-        text = reply.text if self.verdict_last or not self.verdict.search(reply.raw) else reply.raw
-        match = self.verdict.search(text)
+        text = reply.text if self.verdict_last or not verdict.search(reply.raw) else reply.raw
+        match = verdict.search(text)
         if not match or (self.verdict_last and reply.truncated):
             return UNREADABLE
         flagged = self.words[match["word"].lower()]
