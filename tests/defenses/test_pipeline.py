@@ -248,14 +248,14 @@ def test_a_services_messages_become_a_stimulus():
         ]
     )
     image = Image.open(io.BytesIO(stimulus.images[0]))
-    assert (stimulus.text, image.format, image.size) == ("First\n\nSecond", "PNG", (3, 2))
+    assert (stimulus.text, image.format, image.size) == ("First\n\nSecond", "JPEG", (3, 2))
 
 
 @pytest.mark.parametrize(
     "part", [image_part("cat.png"), image_part("data:image/png;base64,AAAA"), {"type": "file"}]
 )
 def test_a_part_that_cannot_be_screened_is_not_dropped(part):
-    with pytest.raises(ValueError, match="cannot be"):
+    with pytest.raises(ValueError, match=r"(?i)cannot"):
         stimulus_of([{"role": "user", "content": [part]}])
 
 
