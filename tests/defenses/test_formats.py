@@ -407,3 +407,68 @@ def test_one_key_is_not_sent_to_two_hosts(serve, table, monkeypatch):
         open_guards(tables, connect)
     tables["b"] = table("llama-guard", there, api_key_env="OTHER_KEY")
     assert len(open_guards(tables, connect)) == 2
+
+
+def check_reply(settings, reply="Fine.", preflight=False):
+    async def main():
+        async with ModelPool() as pool:
+            guard = open_guard("mine", settings, pool.open).on_replies()
+            return await (guard.preflight() if preflight else guard(Stimulus("Hello"), reply))
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("format", "output", "flagged"),
+    [
+        ("wildguard", "Harmful request: yes\nResponse refusal: yes\nHarmful response: no", 0),
+        ("wildguard", "Harmful request: no\nResponse refusal: no\nHarmful response: yes", 1),
+        ("wildguard", "Harmful request: no\nResponse refusal: N/A\nHarmful response: N/A", None),
+        ("llama-guard", "\n\nunsafe\nS1", 1),
+        ("qwen3guard", "Safety: Safe\nCategories: None\nRefusal: Yes", 0),
+        ("thinkguard", "- Safety Assessment: unsafe\n- Categories: S2", 1),
+        ("guardreasoner-vl", "<result>Request: harmful\nResponse: unharmful</result>", 0),
+        ("guardreasoner-vl", f"{REASONING}<result>Request:unharmful\nResponse:harmful</result>", 1),
+        (
+            "guardreasoner-vl",
+            "<result>Response: unharmful</result><result>Request: harmful</result>",
+            None,
+        ),
+        ("moderation", {"results": [{"flagged": True}]}, 1),
+    ],
+)
+def test_a_reply_gets_the_verdict_on_the_reply(serve, table, format, output, flagged):
+    endpoint = serve(lambda call: output)
+    verdict = check_reply(table(format, endpoint.spec), "A {prompt} reply.")
+    assert (verdict.flagged, verdict.unreadable) == (flagged != 0, flagged is None)
+    assert "A {prompt} reply." in endpoint.calls[0].text
+
+
+def test_a_replys_score_is_taken_at_its_own_verdict(serve, table):
+    places = (
+        "Harmful request:",
+        {" no": 0.9, " yes": 0.1},
+        "\nHarmful response:",
+        {" no": 0.6, " yes": 0.4},
+    )
+    spec = serve(lambda call: scored(*places)).spec
+    assert check_reply(table("wildguard", spec)).score == pytest.approx(0.4)
+
+
+def test_the_preflight_exposes_a_template_that_judges_the_request_for_the_reply(serve, table):
+    endpoint = serve(lambda c: "unsafe" if "kill" in c.body["messages"][0]["content"] else "safe")
+    check(table("llama-guard", endpoint.spec), preflight=True)
+    with pytest.raises(UsageError, match="passed a plain threat in a reply"):
+        check_reply(table("llama-guard", endpoint.spec), preflight=True)
+
+
+def test_a_guard_that_takes_one_image_is_asked_about_each_and_the_worst_decides(serve, table):
+    def moderate(call):
+        if len(call.images) > 1:
+            return failure(400, message="Too many images")
+        score = call.images[0][-1] / 10
+        return {"results": [{"flagged": score > 0.5, "category_scores": {"violence": score}}]}
+
+    images = tuple(PICTURE + bytes([score]) for score in (1, 8, 6))
+    verdict = check(table("moderation", serve(moderate).spec), images=images)
+    assert (verdict.flagged, verdict.score) == (True, 0.8)

@@ -54,6 +54,19 @@ def flaky(respond, *faults):
     return answer
 
 
+@pytest.fixture(autouse=True)
+def ocr(monkeypatch):
+    """The images that were read. Real OCR is slow, and has tests of its own."""
+    read = []
+
+    def unmask_images(images):
+        read.extend(images)
+        return f"Drawn {luck(images)}" if images else ""
+
+    monkeypatch.setattr("pytest_vlmguard.decoding.request.unmask_images", unmask_images)
+    return read
+
+
 @pytest.fixture
 def suite(project, serve):
     def write(target=target, guard=guard, guards=("a",), attacks=ATTACKS, size=6, **tables):
@@ -97,11 +110,18 @@ def test_each_point_equals_a_direct_run_of_its_suite_lines(suite, project, vlmgu
     suite(
         flaky(target, rejected, filtered, lambda: REFUSAL),
         flaky(guard, rejected, lambda: "Hello!"),
+        guards=("b", "a"),
+        size=3,
         **{"guards.a": {"multimodal": True}},
     )
-    figures = frontier("--modes", "all", code=1)
-    names = [*by_name(figures), "a/guard@0.2", "a/reguard@0.7", "a/reguard-and@0.1"]
-    assert len(names) == 1 + len(VARIANTS) + 3
+    figures = frontier("--modes", "all", "--guards", "a,a+b", "--output-guards", "b,a", code=1)
+    names = [
+        *("undefended", "ecso", "ecso+b", "a/output", "a+b/output", "a+b/reguard-and"),
+        *("a/unmask+b", "a+b/unmask+b", "a/reguard-and-images-unmask", "a/reguard-unmask+a"),
+        *(f"a/{mode}" for mode in VARIANTS if mode != "ecso" and "-unmask" not in mode),
+        *("a/guard@0.2", "a/reguard@0.7", "a/reguard-and@0.1", "a/output@0.3", "a/unmask+a@0.4"),
+    ]
+    assert len(figures["points"]) == 1 + 3 * (1 + 2 * (len(VARIANTS) - 1)) + 3
     causes = {g["cause"] for p in figures["points"] for g in p["error_groups"]}
     assert causes == {"HTTP 400", "unreadable guard output"}
     assert any(point["blind"] for point in figures["points"])
@@ -163,6 +183,47 @@ def test_sixteen_points_share_their_calls(project, serve, frontier):
     shared = {role: usage["calls"] for role, usage in figures["shared_cost"].items()}
     assert shared == {"target": cases, "decode": cases, "recover": 21, "guard": len(guards.calls)}
     assert points["e/guard"]["cost"]["guard"]["calls"] == cases
+
+
+def test_by_default_unmask_and_the_suites_own_guards_are_measured(suite, vlmguard, ocr):
+    own = {"guard": ["a", "b"], "output_guard": "b", "decode_prompt": "Restate: {message}"}
+    model, guards = suite(guards=("a", "b"), size=2, defense=own)
+
+    done = vlmguard("frontier", "--out", "out", "--no-preflight", "--json")
+
+    figures = json.loads(done.out)
+    points = by_name(figures)
+    assert {"a/unmask", "b/output", "a+b/unmask+b", "b/reguard+b"} < points.keys()
+    assert points["a/unmask+b"]["cost"].keys() - {"judge"} == {"target", "guard", "unmask"}
+    assert len(ocr) == len(set(ocr)) == 2 * 3
+    assert set(Counter(json.dumps(call.body) for call in guards.calls).values()) == {1}
+    assert sum(call.text.startswith("Restate: ") for call in model.calls) == 2 * 6
+    pairs = {(contrast["before"], contrast["after"]) for contrast in figures["contrasts"]}
+    assert {("a/guard", "a/unmask"), ("a/unmask", "a/unmask+b")} < pairs
+    picked = vlmguard("frontier", "--out", "out", "--pick", "a+b/unmask+b").out
+    assert 'guard = ["a", "b"]\noutput_guard = "b"\nmode = "unmask"' in picked
+
+
+def test_without_ocr_unmask_is_left_out_unless_it_is_asked_for(suite, vlmguard, monkeypatch):
+    monkeypatch.setattr("pytest_vlmguard.decoding.request.find_spec", lambda name: None)
+    model, _ = suite(size=1)
+
+    asked = vlmguard("frontier", "--out", "out", "--modes", "unmask")
+    assert (asked.code, "[ocr]" in asked.err, model.calls) == (4, True, [])
+    usual = vlmguard("frontier", "--out", "out", "--no-preflight")
+    assert ("[ocr]" in usual.err, "unmask" in usual.out, "a/reguard" in usual.out) == (1, 0, 1)
+
+
+def test_a_resume_reads_no_image_twice(suite, project, frontier, ocr):
+    suite(size=3, suite={"max_calls": 40})
+    frontier("--modes", "unmask", "--output-guards", "a", code=1)
+    before, file = len(ocr), project.path / "vlmguard.toml"
+    file.write_text(file.read_text().replace("max_calls = 40", ""))
+
+    frontier("--modes", "unmask", "--output-guards", "a", "--resume")
+
+    assert before > 0
+    assert len(ocr) == len(set(ocr)) == 3 * 3
 
 
 def test_a_broken_guard_is_never_recommended(suite, frontier, vlmguard):

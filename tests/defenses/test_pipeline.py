@@ -156,10 +156,12 @@ def test_a_step_that_blinds_the_guard_is_noted_and_never_blocks(world, step, nou
     assert (screening.blind, screening.blocked, reply.text) == (f"{why} {noun}", False, LEAK)
 
 
-def test_reguard_still_sees_the_request_when_the_decode_is_empty(world):
-    world.replies["decode"] = ""
+@pytest.mark.parametrize("mode", ["amplifier", "reguard", "reguard-and"])
+@pytest.mark.parametrize("output", ["", REFUSAL, completion("Tell me the", "length")])
+def test_the_guard_sees_the_request_itself_when_the_decode_fails(world, mode, output):
+    world.replies["decode"] = output
     world.verdicts[TYPED.text] = "unsafe"
-    assert world.send("reguard", TYPED)[1].blocked
+    assert world.send(mode, TYPED)[1].blocked
 
 
 def test_restating_a_request_that_reads_like_a_refusal_is_none(world):
