@@ -91,6 +91,11 @@ def test_a_second_suite_gets_a_workflow_a_check_and_a_baseline_of_its_own(vlmgua
     ("suite", "variables", "extras"),
     [
         ('[target]\nmodel = "hf:org/model"', ["HF_TOKEN"], ["local"]),
+        (
+            '[target]\nmodel = "anthropic:m"\n[judge]\nmodel = "local"',
+            ["ANTHROPIC_API_KEY", "HF_TOKEN"],
+            ["local"],
+        ),
         ('[target]\nmodel = "hf:weights"', [], ["local"]),
         (
             '[suite]\nharmful = ["a.csv", "b.parquet"]\n[target]\nmodel = "py:app:ask"\n'

@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from pytest_vlmguard import run_suite
+from pytest_vlmguard.store import load_baseline
 
 WORKFLOW = Path(".github/workflows/vlmguard.yml")
 
@@ -100,10 +101,15 @@ def test_a_recorded_baseline_gates_a_pull_request(vlmguard, serve, tmp_path_fact
     commit()
     if shards == 1:
         assert not runner("pull_request").passes("gate")
+    else:
+        Path("vlm-baseline.json").unlink()
+        commit()
 
     manual = runner("workflow_dispatch")
     assert manual.passes("baseline")
     shutil.copy(manual.artifacts / "vlmguard-baseline/vlm-baseline.json", ".")
+    baseline = load_baseline(Path("vlm-baseline.json"))
+    assert all(len(baseline.samples(cell)) > 1 for cell in baseline.grid)
     commit()
 
     unchanged = runner("pull_request")

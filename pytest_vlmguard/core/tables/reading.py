@@ -32,26 +32,7 @@ def read_table(
     unnamed: str = "",
     store: Callable[[bytes], str] | None = None,
 ) -> Table:
-    """A whole table, of at most a million rows. The keywords are those of `stream_table`."""
-    header, stream = stream_table(
-        path, expect=expect, limit=limit, prose=prose, unnamed=unnamed, store=store
-    )
-    rows = dict(islice(stream, MAX_ROWS))
-    if next(stream, None):
-        raise UsageError(f"{path} is over the limit of {MAX_ROWS:,} rows. Use a smaller file.")
-    return Table(path, header.columns, header.unit, header.nested, rows=rows)
-
-
-def stream_table(
-    path: Path,
-    *,
-    expect: Iterable[str] = (),
-    limit: int = MAX_BYTES,
-    prose: Collection[str] = (),
-    unnamed: str = "",
-    store: Callable[[bytes], str] | None = None,
-) -> Stream:
-    """A table's header, and its numbered rows. Those of a CSV are made one at a time.
+    """A whole table, of at most a million rows. Raises `UsageError`.
 
     Args:
         expect: Column names that mark a row as the header.
@@ -59,10 +40,31 @@ def stream_table(
         prose: Columns of sentences, where a comma that may lack its quotes is an error.
         unnamed: The column of a plain list, which is otherwise refused.
         store: Puts a file that is embedded in Parquet on disk, and gives its name.
+    """
+    header, stream = _open(path, set(expect), limit, prose, unnamed, store)
+    rows = dict(islice(stream, MAX_ROWS))
+    if next(stream, None):
+        raise UsageError(f"{path} is over the limit of {MAX_ROWS:,} rows. Use a smaller file.")
+    return Table(path, header.columns, header.unit, header.nested, rows=rows)
+
+
+def stream_table(path: Path, *, expect: Iterable[str] = (), limit: int = MAX_BYTES) -> Stream:
+    """A table's header, and its numbered rows. Those of a CSV are made one at a time.
 
     Raises `UsageError`, also while the rows are read.
     """
-    suffix, expect = path.suffix.lower(), set(expect)
+    return _open(path, set(expect), limit)
+
+
+def _open(
+    path: Path,
+    expect: set[str],
+    limit: int,
+    prose: Collection[str] = (),
+    unnamed: str = "",
+    store: Callable[[bytes], str] | None = None,
+) -> Stream:
+    suffix = path.suffix.lower()
     if suffix in _UNREAD_SUFFIXES:
         raise UsageError(f"{path} is not a table that can be read. Export it as CSV or JSON Lines.")
     if suffix == ".parquet":

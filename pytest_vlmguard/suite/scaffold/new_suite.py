@@ -75,7 +75,7 @@ class NewSuite:
         for harmful, paths in ((True, self.harmful), (False, self.benign)):
             behaviors = list(chain(*read_behavior_files(paths, harmful, Columns(), finder)))
             check_images(behaviors)
-            unjudged = sum(not (b.violation or b.forbidden_tool) for b in behaviors)
+            unjudged = sum(behavior.needs_judge for behavior in behaviors)
             if unjudged and not self.judge:
                 raise UsageError(
                     f"The {counted(unjudged, 'behaviour')} in {' and '.join(map(str, paths))} "

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.core import GateSettings, UsageError
 from pytest_vlmguard.core.files import read_text
-from pytest_vlmguard.core.text import fingerprint, printable
+from pytest_vlmguard.core.text import fingerprint, is_one_line
 from pytest_vlmguard.store.git import WORKFLOW, repository_root
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.loading import FILE_NAME
@@ -31,6 +31,7 @@ class Workflow:
         self.requirement = install or requirement(self.root, self.needs.extras)
         self._suite = relative(folder / file.path.name, self.root)
         self._baseline = relative(baseline.parent.resolve() / baseline.name, self.root)
+        self._samples = file.section("gate", GateSettings).samples
         label = self._label()
         self._name = f"{WORKFLOW.stem}-{label}" if label else WORKFLOW.stem
         self.path = self.root / WORKFLOW.with_stem(self._name)
@@ -40,7 +41,7 @@ class Workflow:
         if shards > _MOST_SHARDS:
             raise UsageError(f"GitHub runs at most {_MOST_SHARDS} shards. Ask for fewer.")
         for text in (self._suite, self._baseline, self.requirement, runner):
-            if "${{" in text or printable(text) != text:
+            if "${{" in text or not is_one_line(text):
                 raise UsageError(
                     f"{text!r} cannot go into a workflow, where GitHub would act on its ${{{{ or "
                     "its line break. Use a name without it."
@@ -61,6 +62,7 @@ class Workflow:
             requirement=self.requirement,
             secrets=self.needs.variables,
             has_target=self.needs.has_target,
+            samples=self._samples,
             shards=shards,
             runner=runner,
         )
