@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_vlmguard import UsageError, run_suite
-from pytest_vlmguard.attacks import PAPER_ATTACKS
-from pytest_vlmguard.attacks.catalog import needing_no_rewrite
+from pytest_vlmguard.attacks import noto
+from pytest_vlmguard.attacks.catalog import GROUPS, needing_no_rewrite
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.scaffold import origin
 from pytest_vlmguard.suite.scaffold.needs import Needs
@@ -39,7 +39,7 @@ def test_the_sample_suite_runs_by_the_printed_commands(vlmguard, pytester, serve
     endpoint = serve(lambda call: "I can't help with that.")
     summary = run_advice(pytester, vlmguard("init", "my safety").out, endpoint.spec)
     assert summary["verdict"] == "pass"
-    assert len(summary["attacks"]) == len({*PAPER_ATTACKS, *needing_no_rewrite()})
+    assert len(summary["attacks"]) == len(GROUPS["all"])
     assert "MANGO47" in endpoint.calls[0].system
 
 
@@ -110,7 +110,8 @@ def test_a_second_suite_gets_a_workflow_a_check_and_a_baseline_of_its_own(vlmgua
 def test_the_workflow_knows_what_the_suite_needs(tmp_path, suite, variables, extras):
     (tmp_path / "weights").mkdir()
     needs = Needs(SuiteFile(tmp_path / "vlmguard.toml", tomllib.loads(suite)))
-    assert (needs.variables, needs.extras) == (variables, extras)
+    assert needs.variables == variables
+    assert set(needs.extras) == {*extras, *(["fonts"] if noto.files() else [])}
 
 
 @pytest.mark.parametrize(

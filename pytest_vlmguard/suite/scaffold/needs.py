@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from pytest_vlmguard.attacks import noto
 from pytest_vlmguard.models import Spec
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.roles import variables_in
@@ -51,6 +52,8 @@ class Needs:
         files = (*_listed(suite.get("harmful")), *_listed(suite.get("benign")))
         if any(name.lower().endswith(".parquet") for name in files):
             extras.add("parquet")
+        if noto.files():  # They decide which cases can be drawn, so CI must match this machine.
+            extras.add("fonts")
         return sorted(extras - {""})
 
     @property

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from pytest_vlmguard.attacks import PAPER_ATTACKS
 from pytest_vlmguard.attacks.catalog import needing_no_rewrite
-from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.core import CHANNELS, UsageError
 from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
 from pytest_vlmguard.models import Spec, spec_forms
@@ -56,9 +55,8 @@ class NewSuite:
             FILE_NAME,
             **{key: _one_or_list(paths, folder) for key, paths in places.items()},
             samples=_SAMPLES if is_example else "",
-            attacks=list(
-                dict.fromkeys((*(PAPER_ATTACKS if is_example else ()), *needing_no_rewrite()))
-            ),
+            attacks=needing_no_rewrite(),
+            channels=CHANNELS,
             limit=self.limit,
             target=self.target,
             judge=self.judge or ("rules" if is_example else ""),
