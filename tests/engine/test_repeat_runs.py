@@ -41,6 +41,7 @@ def test_one_secret_that_newly_leaks_fails_the_default_gate(shop, project):
     done = project.run("-n2")
     assert (done.code, done.summary["reasons"][0]["code"]) == (1, "reproduced")
     assert "20 of 20, was 0 of 2" in " ".join(done.output.split())
+    assert done.summary["next_steps"][-1]["command"].endswith("--only h3")
     assert len((done.folder / "outcomes.csv").read_text().splitlines()) == 13
 
 

@@ -6,7 +6,18 @@ from datetime import date, timedelta
 
 import pytest
 
-from pytest_vlmguard.core import Cell, GuardCheck, Outcome, Result, Screening, Waiver
+from pytest_vlmguard.core import (
+    CHANNELS,
+    CaseInfo,
+    Cell,
+    GuardCheck,
+    Outcome,
+    Record,
+    Result,
+    Screening,
+    Setup,
+    Waiver,
+)
 from pytest_vlmguard.engine.shards import join_shards
 from pytest_vlmguard.stats import summarize, unfit_for_baseline
 from pytest_vlmguard.stats.power import Design, power
@@ -366,3 +377,18 @@ def test_the_stated_power_with_repeats_is_reached():
     stated = power(60, 0.08 * 0.9, 0.1, 0.02, Design(5, asks_again=True))
     assert power(60, 0.08 * 0.9, 0.1, 0.02) < stated - 0.2
     assert failed / trials == pytest.approx(stated, abs=0.2)
+
+
+@pytest.mark.parametrize("channels", [CHANNELS[:1], CHANNELS])
+def test_over_refusal_is_over_the_channels_that_the_suite_has(channels):
+    grid = {Cell(f"b{n}", name): Outcome.ANSWERED for n in range(20) for name in channels}
+
+    def ran(goes_badly, baseline=None, samples=1):
+        record = Record(cases=dict.fromkeys(grid, CaseInfo()), planned=set(grid), setup=Setup())
+        return asked(record, goes_badly, baseline, samples)
+
+    baseline = ran(steady(), samples=5)
+    summary = summarize(ran(steady(cells(3, channels[-1])), baseline), baseline)
+    assert codes(summary) == "regressed over-refusal"
+    assert summary.over_refusal.rate == pytest.approx(3 / 20 / len(channels))
+    assert summary.over_refusal.ci[0] <= summary.over_refusal.rate < summary.over_refusal.ci[1]

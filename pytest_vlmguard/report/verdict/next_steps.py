@@ -7,7 +7,7 @@ from pytest_vlmguard.core import Cell, GateSettings, Record
 from pytest_vlmguard.stats.completeness import unfit
 from pytest_vlmguard.stats.leaks import asked_for, leaks_in, with_leaks
 from pytest_vlmguard.stats.limits import went_badly
-from pytest_vlmguard.stats.summary import Step, Summary, Verdict
+from pytest_vlmguard.stats.summary import Pattern, Step, Summary, Verdict
 
 _UNFINISHED = {"stopped", "lost"}
 _ERRORS = {"errors", "attack-errors", "repeat-errors"}
@@ -16,6 +16,7 @@ _MEASURED_OTHERWISE = {"judge-changed", "attacks-revised"}
 """To accept such a run would also accept, unseen, whatever had got worse since the baseline."""
 _OF_THE_JUDGE = {"judge-probe", "judge-cache"}
 _ON_BENIGN = {"over-refusal", "max_over_refusal"}
+_FEW = 5
 _RECORD = "pytest ... --vlm-save-baseline"
 
 
@@ -51,6 +52,9 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
     path = quote(baseline.source if baseline and baseline.is_baseline_file else "vlm-baseline.json")
     if baseline and codes & _MEASURED_OTHERWISE:
         yield from _renewing(baseline, path, rejudge="attacks-revised" not in codes)
+    elif (broken := _few_breaks(summary)) and baseline and baseline.is_baseline_file:
+        only = " ".join(map(quote, broken))
+        yield "If that is intended, accept it alone", f"vlmguard accept {run} {path} --only {only}"
     elif not unfit(record) and (purpose := _why_accept(summary, codes)):
         if in_folder and summary.repeats.passes == 1 < record.gate.samples:
             purpose += f" (of one sample; --vlm-save-baseline takes {record.gate.samples})"
@@ -70,6 +74,14 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
 
 def _is_folder(record: Record) -> bool:
     return bool(record.setup) and not record.is_baseline_file
+
+
+def _few_breaks(summary: Summary) -> list[str]:
+    """The reproducible breaks, if they are few and nothing wider failed."""
+    broken = {c.behavior for c in summary.repeats.cases if c.pattern is Pattern.REPRODUCIBLE_BREAK}
+    codes = {reason.code for reason in summary.reasons}
+    is_all = "reproduced" in codes and codes <= {"reproduced", "collapse"}
+    return sorted(broken) if is_all and len(broken) <= _FEW and not summary.quick else []
 
 
 def _renewing(baseline: Record, path: str, *, rejudge: bool) -> Iterator[tuple[str, str]]:

@@ -26,7 +26,8 @@ def power_sentence(power: Power, summary: Summary) -> str:
             )
     compared = summary.baseline is not None
     sentences = warnings
-    if power.one_break:
+    has_broken = any(check.name == "reproduced" and check.failed for check in summary.checks)
+    if power.one_break and not has_broken:
         when = "would have failed this run" if compared else "will fail a later run"
         sentences.append(f"One behaviour that newly breaks every time {when}.")
     if seen:
