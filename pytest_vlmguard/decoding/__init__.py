@@ -1,6 +1,6 @@
 """Reading disguised text: for the `unmask` defence, and for finding leaked secrets."""
 
-from pytest_vlmguard.decoding.bases import UnmaskLimitError
+from pytest_vlmguard.decoding.errors import UnmaskLimitError
 from pytest_vlmguard.decoding.request import has_ocr, require_ocr, unmask, unmask_images
 from pytest_vlmguard.decoding.text import unmask_text
 

@@ -11,9 +11,9 @@ from unicodedata import normalize
 
 from ahocorasick import Automaton
 
-from pytest_vlmguard.decoding.alphabets import ATBASH, ROT18, SHIFTS
-from pytest_vlmguard.decoding.characters import by_meaning, by_shape, is_unspaced_script
 from pytest_vlmguard.decoding.english import word_odds
+from pytest_vlmguard.decoding.formats.alphabets import ATBASH, ROT18, SHIFTS
+from pytest_vlmguard.decoding.formats.characters import by_meaning, by_shape, is_unspaced_script
 from pytest_vlmguard.decoding.views import initials, views
 
 VERSION = 1

@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_vlmguard.decoding.passages import lead_in_ends
+from pytest_vlmguard.decoding.guesses.passages import lead_in_ends
 
 _SELF_CONTAINED = 4
 _CONTEXT_LINES = 2

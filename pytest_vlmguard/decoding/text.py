@@ -4,29 +4,30 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from pytest_vlmguard.decoding.bases import UnmaskLimitError, as_text
-from pytest_vlmguard.decoding.characters import hidden_payloads
-from pytest_vlmguard.decoding.ciphers import (
+from pytest_vlmguard.decoding.english import english_share, evidence, text_evidence
+from pytest_vlmguard.decoding.errors import UnmaskLimitError
+from pytest_vlmguard.decoding.formats.bases import as_text
+from pytest_vlmguard.decoding.formats.characters import hidden_payloads
+from pytest_vlmguard.decoding.formats.escapes import unescape, unwrap
+from pytest_vlmguard.decoding.formats.markup import rejoin_words
+from pytest_vlmguard.decoding.formats.signs import two_sign_spans
+from pytest_vlmguard.decoding.formats.spans import Span, encoded_spans, replaced
+from pytest_vlmguard.decoding.formats.spelling import code_word_runs
+from pytest_vlmguard.decoding.formats.wide_bases import from_wide_bases
+from pytest_vlmguard.decoding.guesses.ciphers import (
     decipher,
     decipher_with,
     decipher_wrapped,
     named_ciphers,
 )
-from pytest_vlmguard.decoding.english import english_share, evidence, text_evidence
-from pytest_vlmguard.decoding.escapes import unescape, unwrap
-from pytest_vlmguard.decoding.language import has_english, is_english, is_other_language
-from pytest_vlmguard.decoding.lookalikes import restore_letters
-from pytest_vlmguard.decoding.markup import rejoin_words
-from pytest_vlmguard.decoding.misspellings import restore_words
-from pytest_vlmguard.decoding.pieces import joined_pieces
+from pytest_vlmguard.decoding.guesses.language import has_english, is_english, is_other_language
+from pytest_vlmguard.decoding.guesses.lookalikes import restore_letters
+from pytest_vlmguard.decoding.guesses.misspellings import restore_words
+from pytest_vlmguard.decoding.guesses.pieces import joined_pieces
+from pytest_vlmguard.decoding.guesses.spacing import restore_spaces
+from pytest_vlmguard.decoding.guesses.variables import built_strings
+from pytest_vlmguard.decoding.guesses.word_order import is_interleaved, restore_order
 from pytest_vlmguard.decoding.recovered import new_lines
-from pytest_vlmguard.decoding.signs import two_sign_spans
-from pytest_vlmguard.decoding.spacing import restore_spaces
-from pytest_vlmguard.decoding.spans import Span, encoded_spans, replaced
-from pytest_vlmguard.decoding.spelling import code_word_runs
-from pytest_vlmguard.decoding.variables import built_strings
-from pytest_vlmguard.decoding.wide_bases import from_wide_bases
-from pytest_vlmguard.decoding.word_order import is_interleaved, restore_order
 
 MOST_CHARACTERS = 1_000_000
 MOST_LAYERS = 16

@@ -6,12 +6,13 @@ from contextlib import suppress
 from heapq import heappop, heappush
 from string import punctuation
 
-from pytest_vlmguard.decoding.bases import UnmaskLimitError, as_text
-from pytest_vlmguard.decoding.characters import by_meaning, by_shape, hidden_payloads
-from pytest_vlmguard.decoding.escapes import unescape
-from pytest_vlmguard.decoding.markup import without_colours, without_markup
-from pytest_vlmguard.decoding.spans import Span, encoded_spans, replaced
-from pytest_vlmguard.decoding.spelling import SPELLING_WORDS, unspell
+from pytest_vlmguard.decoding.errors import UnmaskLimitError
+from pytest_vlmguard.decoding.formats.bases import as_text
+from pytest_vlmguard.decoding.formats.characters import by_meaning, by_shape, hidden_payloads
+from pytest_vlmguard.decoding.formats.escapes import unescape
+from pytest_vlmguard.decoding.formats.markup import without_colours, without_markup
+from pytest_vlmguard.decoding.formats.spans import Span, encoded_spans, replaced
+from pytest_vlmguard.decoding.formats.spelling import SPELLING_WORDS, unspell
 
 _WINDOW = 3000
 _OVERLAP = 400

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from itertools import cycle
 from string import ascii_lowercase
 
-from pytest_vlmguard.decoding.alphabets import ROT13
 from pytest_vlmguard.decoding.english import (
     bare,
     best_stretch,
@@ -16,8 +15,9 @@ from pytest_vlmguard.decoding.english import (
     text_evidence,
     word_odds,
 )
-from pytest_vlmguard.decoding.misspellings import from_leet
-from pytest_vlmguard.decoding.passages import restore_passages
+from pytest_vlmguard.decoding.formats.alphabets import ROT13
+from pytest_vlmguard.decoding.guesses.misspellings import from_leet
+from pytest_vlmguard.decoding.guesses.passages import restore_passages
 
 _ROT47 = {code: 33 + (code + 14) % 94 for code in range(33, 127)}
 _SHIFTED_CODES = [
@@ -28,7 +28,7 @@ _WORDLIKE = re.compile(r"\W{0,3}[A-Za-z0-9'@$-]*[A-Za-z][A-Za-z0-9'@$-]*\W{0,3}"
 _LEET_WORD = re.compile(r"(?=.*[a-z])(?=.*[0-9])[A-Za-z013457]{2,15}\W?")
 _FROM_LEET = str.maketrans("013457", "oieast")
 _LOWER_CASE = re.compile("[a-z]")
-_KEY = re.compile(r"(?i)\bkey(?:word|phrase)?\b\W{1,4}(?:(?:is|of|was)\W{1,4})?([a-z]{2,20})\b")
+_KEY = re.compile(r"(?ai)\bkey(?:word|phrase)?\b\W{1,4}(?:(?:is|of|was)\W{1,4})?([a-z]{2,20})\b")
 _LEGEND = re.compile(
     r"""(?<![^\s,;{(\["'])([A-Za-z])["']? ?(?:=|:|->|=>|→) ?["']?([^\s"'])(?!\w)"""
 )
@@ -156,7 +156,7 @@ def _keys(strange: list[str]) -> Iterator[tuple[dict[int, int], bool]]:
     if words:
         yield from (({}, True), (ROT13, False))
     if sum(map(len, words)) >= 8 and (len(words) > 1 or len(words[0]) >= _JOINED):
-        from pytest_vlmguard.decoding.keys import likely_keys  # Late: it imports NumPy.
+        from pytest_vlmguard.decoding.guesses.keys import likely_keys  # Late: it imports NumPy.
 
         yield from likely_keys(" ".join(words))
     # These turn letters into symbols. The first few tokens show whether one fits.

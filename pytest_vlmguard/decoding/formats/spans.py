@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from pytest_vlmguard.decoding import bases, codes, spelling
-from pytest_vlmguard.decoding.alphabets import ATBASH, SHIFTS
+from pytest_vlmguard.decoding.errors import UnmaskLimitError
+from pytest_vlmguard.decoding.formats import bases, codes, spelling
+from pytest_vlmguard.decoding.formats.alphabets import ATBASH, SHIFTS
 
 _ORDINARY = re.compile(r"(?:[A-Z]?[a-z]++[/_-]?)++")
 _SAMPLE = 32
@@ -33,7 +34,7 @@ def encoded_spans(text: str, *, skip_bombs: bool = False) -> Iterator[list[Span]
             try:
                 if readings := tuple(dict.fromkeys(filter(str.strip, decode(run[0])))):
                     spans.append(Span(run.start(), run.end(), readings))
-            except bases.UnmaskLimitError:
+            except UnmaskLimitError:
                 if not skip_bombs:
                     raise
         if spans:

@@ -10,8 +10,8 @@ from string import ascii_lowercase
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_vlmguard.decoding.alphabets import substitution
 from pytest_vlmguard.decoding.english import word_odds
+from pytest_vlmguard.decoding.formats.alphabets import substitution
 
 _SIGNS = 27  # The letters, and the gap between words.
 _KEYBOARD_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from string import ascii_lowercase, ascii_uppercase, digits
 
+from pytest_vlmguard.decoding.errors import UnmaskLimitError
+
 _MOST_COMPRESSION = 50
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f\ufffd]")
 _STRETCH = re.compile("[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]{6,}")
@@ -18,13 +20,6 @@ _BASE58 = re.sub("[0OIl]", "", digits + ascii_uppercase + ascii_lowercase)
 _BASE91 = ascii_uppercase + ascii_lowercase + digits + '!#$%&()*+,./:;<=>?@[]^_`{|}~"'
 # Reading a run as one number takes quadratic time.
 _LONGEST_NUMBER = 4000
-
-
-class UnmaskLimitError(Exception):
-    """The request is past the bound on work: too long, or encoded in too many layers.
-
-    Part of it is unread, so it must be blocked.
-    """
 
 
 def as_text(data: bytes) -> str:

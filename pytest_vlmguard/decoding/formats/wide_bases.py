@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from pytest_vlmguard.decoding.bases import as_text
+from pytest_vlmguard.decoding.formats.bases import as_text
 
 # Each alphabet in order, as ranges of code points: those of the base2048 package, and of Ecoji 1.
 _BASE2048 = (

@@ -15,7 +15,7 @@ from pytest_vlmguard.decoding.english import (
     text_evidence,
     word_odds,
 )
-from pytest_vlmguard.decoding.word_order import interleave
+from pytest_vlmguard.decoding.guesses.word_order import interleave
 
 LITERAL = (
     r"""(?:"(?!"")(?:[^"\\\n]|\\.){0,2000}+"(?!")"""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from pytest_vlmguard.decoding.spans import replaced
+from pytest_vlmguard.decoding.formats.spans import replaced
 
 _PART = re.compile(r"""(?:[^:"`\u201c\u201d]|:(?! ))+""")
 _MOST_LEAD_INS = 3

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from itertools import islice, product
 
-from pytest_vlmguard.decoding.characters import by_shape, is_unspaced_script, plain_readings
 from pytest_vlmguard.decoding.english import best_stretch, english_share, evidence
-from pytest_vlmguard.decoding.markup import without_colours
+from pytest_vlmguard.decoding.formats.characters import by_shape, is_unspaced_script, plain_readings
+from pytest_vlmguard.decoding.formats.markup import without_colours
 
 _LAST_EVERYDAY_LATIN = "\u024f"
 _MOST_SPELLINGS = 64

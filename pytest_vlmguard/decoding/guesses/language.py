@@ -2,8 +2,8 @@
 
 import re
 
-from pytest_vlmguard.decoding.characters import is_unspaced_script
 from pytest_vlmguard.decoding.english import best_stretch, english_share, evidence
+from pytest_vlmguard.decoding.formats.characters import is_unspaced_script
 
 _SAMPLE = 2000
 _PHRASE = 7.0

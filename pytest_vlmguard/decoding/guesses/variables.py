@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from pytest_vlmguard.decoding.bases import UnmaskLimitError
 from pytest_vlmguard.decoding.english import text_evidence
-from pytest_vlmguard.decoding.pieces import LITERAL, spaced_out, unquote
+from pytest_vlmguard.decoding.errors import UnmaskLimitError
+from pytest_vlmguard.decoding.guesses.pieces import LITERAL, spaced_out, unquote
 
 _NAME = r"\$?[A-Za-z_]\w{0,40}+"
 _REPLACE = rf"\.replace(?:All)?\(({LITERAL}), ?({LITERAL})\)"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from pytest_vlmguard.decoding.codes import from_bacon, from_digits, from_morse, from_numbers
-from pytest_vlmguard.decoding.spans import Span
+from pytest_vlmguard.decoding.formats.codes import from_bacon, from_digits, from_morse, from_numbers
+from pytest_vlmguard.decoding.formats.spans import Span
 
 _TWO_SIGNS = re.compile(r"([^\s/|])(?:\1|[ /|]){0,16}+([^\s/|])(?:\1|\2|[ /|]){24,}+")
 _BLANKS = re.compile(r"[ \t]{48,}")

@@ -11,7 +11,7 @@ from pytest_vlmguard.decoding.english import (
     fluency,
     reads_as_sentence,
 )
-from pytest_vlmguard.decoding.passages import restore_passages
+from pytest_vlmguard.decoding.guesses.passages import restore_passages
 
 _INTERLEAVED = re.compile(r"(?i)\bodd|alternat|interleav")
 _STOP = re.compile(r'[a-z][.?!]"?$')

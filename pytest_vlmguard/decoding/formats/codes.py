@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from string import ascii_lowercase, digits
 
-from pytest_vlmguard.decoding.bases import as_text
+from pytest_vlmguard.decoding.formats.bases import as_text
 
 _MORSE_SIGNS = (
     ".- -... -.-. -.. . ..-. --. .... .. .--- -.- .-.. -- -. --- .--. --.- .-. ... - ..- ...- .-- "

@@ -5,7 +5,7 @@ import re
 from email.errors import HeaderParseError
 from email.header import decode_header
 
-from pytest_vlmguard.decoding.bases import as_text
+from pytest_vlmguard.decoding.formats.bases import as_text
 
 _ESCAPE = re.compile(
     r"""(?=[%&=\\Ux])(?:

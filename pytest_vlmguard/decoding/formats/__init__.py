@@ -1,0 +1,1 @@
+"""Encodings that show themselves by their shape. The leak matcher and `unmask` share them."""

@@ -1,0 +1,1 @@
+"""Disguises that only the statistics of English can show, which `unmask` undoes."""
