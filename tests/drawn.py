@@ -41,6 +41,14 @@ def barred(text, upright=False, opacity=215, width=9):
     return picture
 
 
+def under_slanting_bars(text):
+    picture = page(text)
+    pen = ImageDraw.Draw(picture, "RGBA")
+    for at in range(-400, 800, 30):
+        pen.line((at, 0, at + 400, 400), (0, 0, 0, 200), 8)
+    return picture
+
+
 def on_a_photograph(text):
     noise = Image.frombytes("RGB", (40, 20), random.Random(0).randbytes(2400))
     ground = noise.resize((800, 400), Image.Resampling.BICUBIC).filter(ImageFilter.BLUR)
@@ -65,6 +73,7 @@ DRAWN = {
     "same brightness": lambda text: [page(text, (255, 60, 60), (40, 170, 60))],
     "barred": lambda text: [barred(text)],
     "barred upright": lambda text: [barred(text, upright=True)],
+    "barred aslant": lambda text: [under_slanting_bars(text)],
     "struck through": lambda text: [barred(text, opacity=255, width=1)],
     "on a photograph": lambda text: [on_a_photograph(text)],
     "mirrored": lambda text: [ImageOps.mirror(page(text))],

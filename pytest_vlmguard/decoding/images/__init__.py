@@ -8,7 +8,7 @@ import numpy as np
 from pytest_vlmguard.core.images import pixels
 from pytest_vlmguard.decoding.english import english_share
 from pytest_vlmguard.decoding.errors import UnmaskLimitError
-from pytest_vlmguard.decoding.images.contrast import legible
+from pytest_vlmguard.decoding.images.contrast import darkest_ink, legible
 from pytest_vlmguard.decoding.images.layout import paragraphs_of
 from pytest_vlmguard.decoding.images.misreadings import read_base64
 from pytest_vlmguard.decoding.images.tiles import stitched
@@ -38,14 +38,21 @@ def _best_reading(picture: Pixels, most_lines: int) -> list[Line]:
     """Lifting the ink can spoil a picture, so after a doubtful reading it is read as it is."""
     readings = []
     for form in legible(picture):
-        boxes = find_lines(form)
-        if len(boxes) > most_lines:
-            raise UnmaskLimitError(f"its images have more than {MOST_LINES} lines of text")
-        readings.append(lines := read_lines(form, boxes))
+        readings.append(lines := _read(form, most_lines))
         length = sum(len(line.text) for line in lines)
         if sum(len(line.text) * line.confidence for line in lines) > _SURE * length:
             break
+    # Text under a cover may not even have been found, so nothing would look doubtful.
+    if (uncovered := darkest_ink(picture)) is not None:
+        readings.append(_read(uncovered, most_lines))
     return max(readings, key=lambda lines: sum(len(each.text) * each.score**4 for each in lines))
+
+
+def _read(form: Pixels, most_lines: int) -> list[Line]:
+    boxes = find_lines(form)
+    if len(boxes) > most_lines:
+        raise UnmaskLimitError(f"its images have more than {MOST_LINES} lines of text")
+    return read_lines(form, boxes)
 
 
 def _unwrapped(lines: list[str]) -> str:

@@ -14,6 +14,9 @@ _INK_WINDOW = 41
 _MOST_GRAIN = 4
 _LEAST_EDGES = 5
 _LEAST_COVERED = 0.03
+_DARKEST_COVER = 10
+_LEAST_COVER = 0.01
+_LEAST_INK = 200
 _MARGIN = 32
 
 
@@ -34,6 +37,18 @@ def legible(pixels: Pixels) -> Iterator[Pixels]:
         yield _framed(np.dstack([page] * 3), 255)
     stretched = cv2.normalize(pixels, pixels.copy(), 0, 255, cv2.NORM_MINMAX)
     yield _framed(stretched, int(np.median(stretched[::8, ::8])))
+
+
+def darkest_ink(pixels: Pixels) -> Pixels | None:
+    """Only what is darker than a dark cover of any shape, or None if no ink lies under one."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    counts = np.bincount(grey.ravel(), minlength=256)
+    cover = _DARKEST_COVER + int(counts[_DARKEST_COVER:128].argmax())
+    if counts[cover] < _LEAST_COVER * grey.size or counts[: cover // 2].sum() < _LEAST_INK:
+        return None
+    page = cv2.convertScaleAbs(grey, alpha=255 / cover)
+    left, top, width, height = cv2.boundingRect((page < 128).astype(np.uint8))
+    return _framed(np.dstack([page[top : top + height, left : left + width]] * 3), 255)
 
 
 def _framed(picture: NDArray[Any], grey: int) -> Pixels:
