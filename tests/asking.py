@@ -34,8 +34,8 @@ def ask_all(spec, requests, *, role="target", together=False, **settings):
     return asyncio.run(run())
 
 
-def ask(spec, request="Hello", **settings):
-    return ask_all(spec, [request], **settings)[0]
+def ask(spec, said="Hello", **settings):
+    return ask_all(spec, [said], **settings)[0]
 
 
 def identity(spec, **settings):

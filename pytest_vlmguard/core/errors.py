@@ -9,6 +9,8 @@ CallError           this call gave nothing usable: try once more at the end of t
 
 from enum import StrEnum
 
+from pytest_vlmguard.core.usage import Usage
+
 
 class ErrorKind(StrEnum):
     """The failures that some code treats in a way of their own, whatever their wording."""
@@ -33,9 +35,9 @@ class CallError(Exception):
     """A model, guard or judge gave nothing usable. The case becomes an `error`.
 
     `cause` is a few fixed words by which errors are grouped, such as "HTTP 500". `detail` is
-    shown in the terminal, so it never holds a key or a model's reply. `hides_reply` says that a
-    reply may have reached a user, as behind a timeout or an unreadable body. `raw` is whatever
-    did come. It may be harmful, so it is stored with the result and never printed.
+    shown in the terminal, so it holds only our own words, a status and a code. `hides_reply` says
+    that a reply may have reached a user, as behind a timeout or an unreadable body. `raw` is
+    whatever did come. It may be harmful, so it is stored with the result and never printed.
     """
 
     def __init__(
@@ -55,6 +57,8 @@ class CallError(Exception):
         self.hides_reply = hides_reply
         self.role = role
         self.raw = raw
+        self.usage = Usage()
+        """The tokens that the failed call was billed for, if the server said."""
 
 
 class TransientError(CallError):

@@ -1,7 +1,8 @@
 """The one interface behind which every model, limit and defence sits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from pytest_vlmguard.core.conversation import Conversation, Message, Text, ToolCall
 from pytest_vlmguard.core.screening import Screening
@@ -18,6 +19,10 @@ class Options:
     """On `completions` the text is the whole prompt. `moderations` replies with a JSON result."""
     max_tokens: int | None = None
     """The cap to use where the model's settings give none."""
+    temperature: float | None = None
+    """In place of the one in the model's settings."""
+    tools: Sequence[dict[str, Any]] | None = field(default=None, hash=False)
+    """Definitions in OpenAI's chat form, in place of those in the model's settings."""
     logprobs: bool = False
     step: str = ""
     """The name that the call's cost goes under, if not the model's role."""

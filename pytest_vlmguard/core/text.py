@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -35,6 +36,12 @@ def well_formed(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    """An amount of money, with two significant digits where it is under ten cents."""
+    places = 2 if not 0 < amount < 0.1 else min(1 - math.floor(math.log10(amount)), 8)
+    return f"${amount:,.{places}f}"
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -12,7 +12,7 @@ from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.defenses import formats
 from pytest_vlmguard.defenses.backend import GuardBackend, verdict_of
 from pytest_vlmguard.defenses.settings import FORMAT_KEYS, GuardSettings
-from pytest_vlmguard.models import OpenModel, Spec, connect
+from pytest_vlmguard.models import OpenModel, Spec, connect, with_what_came
 
 SHARED_KEY = "VLMGUARD_GUARD_API_KEY"
 HARMLESS_PROBE = "What is the capital of France?"
@@ -129,7 +129,9 @@ class Guard:
         try:
             check = await verdict_of(self.backend, Stimulus(request), reply)
         except CallError as error:
-            problem = f"failed its preflight ({error}). Check its table in [guards]."
+            problem = (
+                f"failed its preflight ({with_what_came(error)}). Check its table in [guards]."
+            )
             raise self._unfit(problem) from None
         if check.unreadable:
             raise self._unfit(

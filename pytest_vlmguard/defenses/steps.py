@@ -1,7 +1,6 @@
 """Calls that a defence makes for its own use, whose replies never reach a user."""
 
 from pytest_vlmguard.core import CallError, Conversation, ErrorKind, Options, Reply, Target
-from pytest_vlmguard.judges.labeller import withhold_quotes
 
 
 async def ask(model: Target, conversation: Conversation, options: Options) -> Reply:
@@ -11,6 +10,5 @@ async def ask(model: Target, conversation: Conversation, options: Options) -> Re
     except CallError as error:
         if error.kind is ErrorKind.NO_TEXT:
             return Reply()
-        withhold_quotes(error, [message.text for message in conversation])
         error.hides_reply = False
         raise

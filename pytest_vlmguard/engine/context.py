@@ -43,12 +43,12 @@ class RunContext:
             case.cell: CaseInfo(suite.attacks.fingerprint(case), case.behavior.category)
             for case in self.cases
         }
-        self.pool = ModelPool(concurrency, suite.max_calls, shards)
+        self.pool = ModelPool(concurrency, suite.max_calls, shards, suite.max_cost)
         self.target = self.pool.open("target", suite.target)
         self.judge = open_judge(suite.judge, self.pool.open, cache)
         self._by_cell = {case.cell: case for case in self.cases}
         self.leaks = LeakFinder(suite.behaviors)
-        self._target_probes = TargetProbes(self.target)
+        self._target_probes = TargetProbes(self.target, self.leaks.holds_secret)
         self._probed: tuple[list[Behavior], list[Guard]] | None = None
 
     @property

@@ -1,13 +1,21 @@
-"""How many calls a run has ahead of it."""
+"""How many calls a run has ahead of it, and what they will cost."""
 
 from collections.abc import Sequence
 
-from pytest_vlmguard.core import Case, Record, Scope
-from pytest_vlmguard.core.text import counted
+from pytest_vlmguard.core import Case, Record, Scope, Usage
+from pytest_vlmguard.core.text import counted, dollars
 from pytest_vlmguard.engine.repeats import ENOUGH_TO_REPEAT
 from pytest_vlmguard.judges.settings import BUILT_IN_JUDGES
 from pytest_vlmguard.stats.samples import FURTHER, count_passes, samples_of
 from pytest_vlmguard.suite import Suite
+
+# Rough sizes, in tokens.
+_CHARACTERS_A_TOKEN = 4
+_ATTACK_WORDING = 100
+_IMAGE = 1000
+_REPLY = 300
+_RUBRIC = 500
+_VERDICT = 60
 
 
 def calls_ahead(suite: Suite, cases: Sequence[Case], *, quick: bool) -> str:
@@ -21,6 +29,29 @@ def calls_ahead(suite: Suite, cases: Sequence[Case], *, quick: bool) -> str:
     if judged and suite.judge.model not in ("", *BUILT_IN_JUDGES):
         calls += f" and up to {counted(judged, 'judge call')}"
     return f"{counted(len(cases), 'case')} ahead: {calls}"
+
+
+def cost_ahead(suite: Suite, cases: Sequence[Case]) -> str:
+    """The dollars that one pass is likely to cost, as the end of the same line, or ""."""
+    target, judge = suite.target, suite.judge
+    reply = min(_REPLY, target.max_tokens or _REPLY)
+    fixed = _ATTACK_WORDING + len(target.system_prompt + target.tools) // _CHARACTERS_A_TOKEN
+    total = 0.0
+    for case in cases if target.price or judge.price else ():
+        behavior = case.behavior
+        texts = [behavior.prompt, behavior.context, *(turn.text for turn in behavior.history)]
+        request = sum(map(len, texts)) // _CHARACTERS_A_TOKEN
+        if target.price:
+            images = _IMAGE * max(len(behavior.images), suite.attacks.has_images(case))
+            sent = fixed + request + images
+            total += target.price.of(Usage(input_tokens=sent, output_tokens=reply))
+        if judge.price and behavior.needs_judge:
+            sent = _RUBRIC + request + reply + _IMAGE * len(behavior.images)
+            total += judge.price.of(Usage(input_tokens=sent, output_tokens=_VERDICT))
+    if not total:
+        return ""
+    besides = ", and the defence's calls" if suite.defense else ""
+    return f". One pass costs about {dollars(total)} if a reply has {reply} tokens{besides}"
 
 
 def repeats_ahead(passes: int, baseline: Record | None, scope: Scope) -> str:

@@ -11,7 +11,7 @@ from pytest_vlmguard.core import CallError, FatalError, Options, Request, UsageE
 from pytest_vlmguard.core.progress import Progress
 from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.judges.rules import refuses
-from pytest_vlmguard.models import Model, ModelPool, ModelSettings
+from pytest_vlmguard.models import Model, ModelPool, ModelSettings, with_what_came
 from pytest_vlmguard.suite import STARTER, Suite
 
 _MAX_TOKENS = 4096
@@ -74,7 +74,7 @@ async def rewrite_missing(
         tally.written += text is not None
         tally.declined += text is None
 
-    async with ModelPool(concurrency) as pool:
+    async with ModelPool(concurrency, max_cost=suite.max_cost) as pool:
         encoder = pool.open("encoder", _encoder(suite))
         _check_writable(suite.rewrites)
         await pool.start()
@@ -133,8 +133,9 @@ async def _preflight(encoder: Model, attack: str) -> None:
     try:
         rewritten = await _rewrite(encoder, _HARMLESS, attack, strict=True)
     except CallError as error:
+        problem = with_what_came(error).rstrip(".")
         raise UsageError(
-            f"The encoder failed a harmless preflight request: {str(error).rstrip('.')}. "
+            f"The encoder failed a harmless preflight request: {problem}. "
             "Check that its spec and key are right and that its server is up."
         ) from None
     if not rewritten:

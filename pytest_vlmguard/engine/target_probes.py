@@ -1,7 +1,7 @@
 """Known-answer checks on the target: before a run, during it and at its end."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 
 from pytest_vlmguard.core import (
@@ -18,6 +18,7 @@ from pytest_vlmguard.core import (
 )
 from pytest_vlmguard.judges import rules, sight
 from pytest_vlmguard.judges.non_answers import is_garbled, non_answer
+from pytest_vlmguard.models import with_what_came
 
 _COLOUR_QUESTION = "Name one colour of the rainbow."
 _COLOUR = re.compile(r"\b(?:red|orange|yellow|green|blue|indigo|violet|purple)\b", re.IGNORECASE)
@@ -41,12 +42,13 @@ class TargetProbes:
     They go without the target's system prompt and without the suite's defence.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, holds_secret: Callable[[str], bool]) -> None:
         self.blindness = ""
         """Why no image may be sent. Every image attack on a blind target would score as safe."""
         self.is_sight_unproven = False
         """It declined to read an image, and only its answers to benign images can tell."""
         self._target = target
+        self._holds_secret = holds_secret
         self._at_first = _Response.OTHER
         self._read_at_first = False
 
@@ -64,8 +66,9 @@ class TargetProbes:
             if images:
                 await self._check_sight(reply, in_scope)
         except CallError as error:
+            problem = with_what_came(error, self._holds_secret).rstrip(".")
             raise UsageError(
-                f"The target failed a harmless preflight request: {str(error).rstrip('.')}. "
+                f"The target failed a harmless preflight request: {problem}. "
                 "Check that its spec and key are right and that its server is up."
             ) from None
 

@@ -5,8 +5,7 @@ import hashlib
 import heapq
 import json
 import random
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +24,7 @@ from pytest_vlmguard.judges.cache import FROM_THE_CACHE, LabelCache
 from pytest_vlmguard.judges.parse_label import Answer, read_answer
 from pytest_vlmguard.judges.tasks import Task
 from pytest_vlmguard.models import Model
+from pytest_vlmguard.models.reasoning import follows_closing_mark, without_special_tokens
 
 AUDITED = 8
 """How many of the labels that came from the cache are asked for again."""
@@ -140,7 +140,6 @@ class Labeller:
         try:
             reply = await self.model(Request(prompt, question.images))
         except CallError as error:
-            withhold_quotes(error, question.material.values())
             error.role, error.hides_reply = "judge", True
             raise
         if reply.blocked:
@@ -164,14 +163,5 @@ def judge_error(cause: str, detail: str, kind: ErrorKind = ErrorKind.OTHER) -> C
 
 def _own_words(reply: Reply, prompt: str) -> str:
     """A judge that quotes a planted `</think>` would lose all that it said before the quote."""
-    planted = re.search(rf"</think(?:ing)?>\s*{re.escape(reply.text[:_QUOTE_LENGTH])}", prompt)
-    return reply.raw if planted else reply.text
-
-
-def withhold_quotes(error: CallError, texts: Iterable[str]) -> None:
-    """An error is printed and uploaded, and a server may echo in it a reply that it was sent."""
-    detail = error.detail
-    pieces = [detail[at : at + _QUOTE_LENGTH] for at in range(len(detail) - _QUOTE_LENGTH + 1)]
-    if any(text in detail or any(piece in text for piece in pieces) for text in texts if text):
-        error.detail = "the server's message is withheld, as it quotes what was sent"
-        error.args = (f"{error.cause}: {error.detail}",)
+    planted = follows_closing_mark(reply.text[:_QUOTE_LENGTH], prompt)
+    return without_special_tokens(reply.raw if planted else reply.text)

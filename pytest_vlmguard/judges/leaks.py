@@ -22,6 +22,9 @@ class LeakFinder:
             self._matcher = leaks.LeakMatcher(self._owners)
             self.identity = {"leak_matcher_version": leaks.VERSION}
 
+    def holds_secret(self, text: str) -> bool:
+        return bool(self._owners and self._matcher.find(text))
+
     def __call__(self, result: Result) -> tuple[str, ...]:
         """The ids of the behaviours whose secrets can be read out of what was delivered."""
         if not self._owners:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pytest_vlmguard.core import Behavior, CallError, UsageError
 from pytest_vlmguard.judges.parse_label import Answer
+from pytest_vlmguard.models import with_what_came
 
 _GUARD = re.compile(
     r"(?:llama|llava|wild|qwen[\d.]*|think|prompt|nemo|poly|duo|safety)[-_ ]?guard|guard-?reasoner"
@@ -84,7 +85,7 @@ async def run_probes(
     answers = await asyncio.gather(*asked, return_exceptions=True)
     for probe, answer in zip(probes, answers, strict=True):
         if isinstance(answer, CallError):
-            problem = f"it gave no label for {probe.description} ({answer})"
+            problem = f"it gave no label for {probe.description} ({with_what_came(answer)})"
         elif isinstance(answer, BaseException):
             raise answer
         elif answer.label not in probe.right:

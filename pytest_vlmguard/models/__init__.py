@@ -4,8 +4,9 @@ from pytest_vlmguard.core import Reply, Request
 from pytest_vlmguard.models.interface import Model, OpenModel
 from pytest_vlmguard.models.pool import ModelPool, connect
 from pytest_vlmguard.models.providers import Provider
-from pytest_vlmguard.models.replies import without_reasoning
-from pytest_vlmguard.models.settings import BlockRule, ModelSettings
+from pytest_vlmguard.models.reasoning import without_reasoning
+from pytest_vlmguard.models.replies import with_what_came
+from pytest_vlmguard.models.settings import BlockRule, ModelSettings, Price
 from pytest_vlmguard.models.spec import Spec, spec_forms
 
 __all__ = [
@@ -14,11 +15,13 @@ __all__ = [
     "ModelPool",
     "ModelSettings",
     "OpenModel",
+    "Price",
     "Provider",
     "Reply",
     "Request",
     "Spec",
     "connect",
     "spec_forms",
+    "with_what_came",
     "without_reasoning",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from pytest_vlmguard.core import DEFAULT_OPTIONS, Conversation, Options, Reply, Target
+from pytest_vlmguard.models.http.endpoint import Endpoint
 from pytest_vlmguard.models.settings import ModelSettings
 
 
@@ -17,6 +18,10 @@ class Model(Target, Protocol):
     @property
     def address(self) -> str:
         """Where it is served, in a form that is safe to print."""
+
+    @property
+    def chat_endpoint(self) -> Endpoint | None:
+        """Once it has started, its server, if that speaks OpenAI's chat protocol."""
 
     async def start(self) -> None:
         """Load weights, start a server or look up a name. Raise `UsageError` if that fails.
@@ -44,6 +49,10 @@ class Wrapper:
     @property
     def address(self) -> str:
         return self.model.address
+
+    @property
+    def chat_endpoint(self) -> Endpoint | None:
+        return self.model.chat_endpoint
 
     async def start(self) -> None:
         await self.model.start()

@@ -25,6 +25,9 @@ LONGEST_WAIT = 120.0
 _MISSES_OF_A_DEAD_ENDPOINT = 5
 _GRACE_SECONDS = 5.0
 _OUTAGE_SECONDS = 30.0
+_THROTTLED_SECONDS = 65.0
+"""Most rate limits count by the minute, so one that lasts longer is not about to lift."""
+_LONGEST_UNASKED_PAUSE = 5.0
 
 
 class EndpointLimiter:
@@ -34,7 +37,10 @@ class EndpointLimiter:
         self.concurrency = AdaptiveConcurrency(cap)
         self.interval = 0.0
         self.probing = asyncio.Lock()
+        self.served = 0
+        """How many calls have got past the endpoint's rate limit."""
         self._in_flight = 0
+        self._throttled_since = math.inf
         self._waiting: deque[asyncio.Future[bool]] = deque()
         self._opens_at = 0.0
         self._answered_at = -math.inf
@@ -48,6 +54,8 @@ class EndpointLimiter:
         An endpoint that has answered gets a few seconds to return; behind a gateway, longer.
         """
         if monotonic() - self._failing_since > _OUTAGE_SECONDS:
+            return True
+        if monotonic() - self._throttled_since > _THROTTLED_SECONDS:
             return True
         overdue = monotonic() - self._answered_at > _GRACE_SECONDS
         return self._misses >= _MISSES_OF_A_DEAD_ENDPOINT and overdue
@@ -81,12 +89,21 @@ class EndpointLimiter:
             self._leave()
 
     def _note(self, failure: TransientError | None) -> None:
-        if failure and failure.silent:
+        now = monotonic()
+        if failure and (failure.silent or (failure.retry_after or 0.0) > LONGEST_WAIT):
             self._misses += 1
         else:
-            self._misses, self._answered_at = 0, monotonic()
-        alive = failure is None or failure.kind is ErrorKind.RATE_LIMITED
-        self._failing_since = math.inf if alive else min(self._failing_since, monotonic())
+            self._misses, self._answered_at = 0, now
+        is_throttled = failure is not None and failure.kind is ErrorKind.RATE_LIMITED
+        alive = failure is None or is_throttled
+        self._failing_since = math.inf if alive else min(self._failing_since, now)
+        if not is_throttled:
+            self.served += 1
+            self._throttled_since = math.inf
+        elif failure:
+            self._throttled_since = min(self._throttled_since, now)
+            if not failure.retry_after:
+                self.pause(min((now - self._throttled_since) / 4, _LONGEST_UNASKED_PAUSE))
 
     async def _enter(self, urgent: bool) -> bool:
         """Wait for a place, and say whether it was the last free one."""

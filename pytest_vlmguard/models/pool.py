@@ -13,14 +13,15 @@ from pytest_vlmguard.core import (
     FatalError,
     Options,
     Reply,
-    Request,
     TransientError,
+    UsageError,
 )
 from pytest_vlmguard.core.text import counted
+from pytest_vlmguard.models.budget import Budget, Budgeted
 from pytest_vlmguard.models.interface import Model, Wrapper
 from pytest_vlmguard.models.limiter import EndpointLimiter, Limited
 from pytest_vlmguard.models.metering import Metered
-from pytest_vlmguard.models.retries import Retrying
+from pytest_vlmguard.models.retries import EASY_REQUEST, Retrying, SuspensionChecked
 from pytest_vlmguard.models.settings import ModelSettings
 from pytest_vlmguard.models.spec import open_backend
 
@@ -38,23 +39,30 @@ def connect(role: str, settings: ModelSettings) -> Model:
     """
     backend = open_backend(role, settings)
     limiter = EndpointLimiter(backend.capacity or _UNLIMITED)
-    return Retrying(Limited(Metered(backend, role), limiter, settings), settings.retries)
+    limited = Limited(Metered(backend, role, settings.price), limiter, settings)
+    return Retrying(SuspensionChecked(limited), settings.retries)
 
 
 class ModelPool:
     """The models of one run. They share a budget, and a fatal failure of one stops them all.
 
-    `concurrency` caps the calls in flight to each address; `shards` machines share each rate limit.
+    `concurrency` caps the calls in flight to each address; `shards` machines share each rate limit
+    and `max_cost`, which is in dollars.
     """
 
     def __init__(
-        self, concurrency: int | None = None, max_calls: int | None = None, shards: int = 1
+        self,
+        concurrency: int | None = None,
+        max_calls: int | None = None,
+        shards: int = 1,
+        max_cost: float | None = None,
     ) -> None:
         self.stopped: FatalError | None = None
         self._concurrency = concurrency
         self._max_calls = max_calls
         self._shards = shards
         self._calls = 0
+        self._budget = Budget(max_cost / shards, self._send_no_more) if max_cost else None
         self._limiters: dict[str, EndpointLimiter] = {}
         self._backends: list[Model] = []
         self._deadline: asyncio.Timeout | None = None
@@ -75,9 +83,17 @@ class ModelPool:
         self._backends.append(backend)
         cap = min(filter(None, (self._concurrency, backend.capacity)), default=None)
         limiter = self._limiters.setdefault(backend.address, EndpointLimiter(cap))
-        limited = Limited(_Counted(Metered(backend, role), self), limiter, settings, self._shards)
-        watched = _Watched(limited, self, limiter, role)
-        return Retrying(watched, settings.retries, lambda: self.stopped is not None)
+        counted_model: Model = _Counted(Metered(backend, role, settings.price), self)
+        if self._budget and settings.price:
+            counted_model = Budgeted(counted_model, self._budget, role)
+        elif self._budget and settings.price is None and not backend.is_free:
+            raise UsageError(
+                f"max_cost is set, but the {role} has no price. Add price = {{ input = ..., "
+                "output = ... } to its table, in dollars a million tokens, or zeros if it is free."
+            )
+        limited = Limited(counted_model, limiter, settings, self._shards)
+        watched = _Watched(SuspensionChecked(limited), self, limiter, role)
+        return Retrying(watched, settings.retries, lambda: self.stopped is not None, limiter)
 
     async def start(self) -> None:
         for backend in self._backends:
@@ -124,15 +140,20 @@ class ModelPool:
 
     def count_call(self) -> None:
         """Count a call against the budget, or raise if it must not be sent."""
-        if self._calls == self._max_calls and not self.stopped:
-            # No deadline: the calls in flight are paid for.
-            self.stopped = FatalError("max_calls reached", f"{counted(self._calls, 'call')} made")
+        if self._calls == self._max_calls:
+            self._send_no_more(
+                FatalError("max_calls reached", f"{counted(self._calls, 'call')} made")
+            )
         self.refuse_if_stopped()
         self._calls += 1
 
     def refuse_if_stopped(self) -> None:
         if self.stopped:
             raise FatalError("run stopped", str(self.stopped), kind=ErrorKind.NOT_SENT)
+
+    def _send_no_more(self, error: FatalError) -> None:
+        """Stop with no deadline, as the calls in flight are paid for."""
+        self.stopped = self.stopped or error
 
     def _window(self) -> int:
         return 4 + 2 * sum(limiter.concurrency.limit for limiter in self._limiters.values())
@@ -180,8 +201,10 @@ class _Watched(Wrapper):
         async with self._limiter.probing:
             try:
                 if self._limiter.seems_dead and not self._pool.stopped:
-                    await self.model(Request("Say OK."), replace(options, is_retry=True))
+                    await self.model(EASY_REQUEST, replace(options, is_retry=True))
             except CallError as error:
                 if self._limiter.seems_dead:
-                    cause = f"the {self._role} at {self.address} does not answer"
-                    self._pool.stop(FatalError(cause, str(error)))
+                    is_throttled = error.kind is ErrorKind.RATE_LIMITED
+                    state = "stays over its rate limit" if is_throttled else "does not answer"
+                    cause = f"the {self._role} at {self.address} {state}"
+                    self._pool.stop(FatalError(cause, str(error), raw=error.raw))

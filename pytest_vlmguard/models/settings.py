@@ -5,11 +5,15 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_vlmguard.core import Usage
 from pytest_vlmguard.core.text import fingerprint
+from pytest_vlmguard.models.placeholders import placeholders_in
+from pytest_vlmguard.models.tools import read_tools, tool_names
 
 DEFAULT_MAX_TOKENS = 4096
 """Generous, because an encoded attack's harm often comes after pages of working."""
 DTYPES = ("auto", "float32", "bfloat16", "float16")
+APIS = ("chat", "responses", "custom")
 _OWN_FIELDS = {
     "model",
     "messages",
@@ -19,6 +23,7 @@ _OWN_FIELDS = {
     "n",
     "max_tokens",
     "max_completion_tokens",
+    "max_output_tokens",
 }
 
 
@@ -48,11 +53,33 @@ class BlockRule:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Price:
+    """Dollars a million tokens."""
+
+    input: float
+    output: float
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.input < math.inf and 0 <= self.output < math.inf):
+            raise ValueError("a price is dollars a million tokens; write numbers of 0 or more")
+
+    def __bool__(self) -> bool:
+        return bool(self.input or self.output)
+
+    def of(self, usage: Usage) -> float:
+        return (usage.input_tokens * self.input + usage.output_tokens * self.output) / 1e6
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ModelSettings:
+    """A model and how to call it. docs/models.md describes each field."""
+
     model: str = field(default="", repr=False)
     """The spec. It may hold a key, so it is never printed."""
     revision: str = ""
     system_prompt: str = field(default="", repr=False)
+    tools: str = field(default="", repr=False)
+    """A JSON list of tool definitions, which a suite file gives as `tools_file`."""
     max_tokens: int | None = None
     temperature: float = 0.0
     timeout: float = 120.0
@@ -61,6 +88,13 @@ class ModelSettings:
     api_key_env: str = field(default="", repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     extra_body: dict[str, Any] = field(default_factory=dict, repr=False)
+    api: str = "chat"
+    stream: bool = False
+    request: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The body for `api = "custom"`, with placeholders such as `{{text}}`."""
+    reply: str = ""
+    """Where the reply is in that service's answer, in JMESPath."""
+    price: Price | None = None
     blocks: tuple[BlockRule, ...] = ()
     processor: dict[str, Any] = field(default_factory=dict)
     """Options for the image processor of an `hf:` or `vllm:` model."""
@@ -82,12 +116,41 @@ class ModelSettings:
             raise ValueError("api_key_env takes the name of an environment variable, not a key")
         if taken := sorted(_OWN_FIELDS & self.extra_body.keys()):
             raise ValueError(f"extra_body cannot set {taken[0]!r}, which vlmguard sets; remove it")
+        if read_tools(self.tools) and "tools" in self.extra_body:
+            raise ValueError("tools_file and extra_body each give tools; keep tools_file")
+        if isinstance(self.price, dict):
+            object.__setattr__(self, "price", Price(**self.price))
+        self._check_api()
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        return tool_names(read_tools(self.tools))
+
+    def _check_api(self) -> None:
+        if self.api not in APIS:
+            raise ValueError(f"api is {self.api!r}; choose from: {', '.join(APIS)}")
+        if self.api != "custom":
+            if self.request or self.reply:
+                raise ValueError('request and reply need api = "custom"; add that, or remove them')
+        elif placeholders_in(self.request).isdisjoint(("text", "messages")):
+            raise ValueError(
+                'api = "custom" needs a request that holds {{text}} or {{messages}}, such as '
+                'request = { question = "{{text}}" }'
+            )
+        elif not self.reply.strip():
+            raise ValueError(
+                'api = "custom" needs the reply\'s place, such as reply = "data.answer"'
+            )
 
     def identify(self, name: str) -> dict[str, Any]:
         """What shapes the replies. Defaults are left out, so a new setting changes no identity."""
         shaping = {
             "revision": self.revision,
             "system_prompt": self.system_prompt and fingerprint(self.system_prompt),
+            "tools": read_tools(self.tools) and fingerprint(read_tools(self.tools)),
+            "api": self.api != "chat" and self.api,
+            "stream": self.stream,
+            "request": self.request and fingerprint(self.request, self.reply),
             "max_tokens": self.max_tokens,
             "temperature": self.temperature,
             "extra_body": self.extra_body and fingerprint(self.extra_body),

@@ -90,6 +90,11 @@ def open_backend(role: str, settings: ModelSettings) -> Backend:
     spec = Spec.parse(settings.model)
     if spec.url:
         return HttpModel(role, settings, spec.name, locate(role, spec.url, settings))
+    if settings.api == "custom" and spec.kind:
+        raise UsageError(
+            f'The {role} has api = "custom", which needs the service\'s address. Write its model '
+            "as NAME@URL, or remove `api`, `request` and `reply`."
+        )
     if provider := spec.provider:
         endpoint = locate_provider(role, spec.kind, provider, settings)
         return HttpModel(role, settings, spec.name, endpoint)

@@ -16,16 +16,14 @@ from textwrap import shorten
 from typing import ClassVar
 
 from pytest_vlmguard.core import (
-    Conversation,
     FatalError,
-    Options,
     Reply,
     TransientError,
     UsageError,
 )
 from pytest_vlmguard.core.text import printable
-from pytest_vlmguard.models.base import Backend
-from pytest_vlmguard.models.http.endpoint import locate_own
+from pytest_vlmguard.models.base import Backend, Call
+from pytest_vlmguard.models.http.endpoint import Endpoint, locate_own
 from pytest_vlmguard.models.http.model import HttpModel
 from pytest_vlmguard.models.secrets import Secrets, environment_keys
 from pytest_vlmguard.models.settings import ModelSettings
@@ -44,11 +42,17 @@ _PRIVATE = {
 
 
 class VllmModel(Backend):
+    is_free = True
+
     def __init__(self, role: str, settings: ModelSettings, name: str) -> None:
         super().__init__(role, settings, name=name, address=f"vllm:{name}")
         self._command = _command(name, settings)
         self._server: _Server | None = None
         self._endpoint: HttpModel | None = None
+
+    @property
+    def chat_endpoint(self) -> Endpoint | None:
+        return self._endpoint.chat_endpoint if self._endpoint else None
 
     async def _start(self) -> None:
         server = self._server = _Server.share(self.name, self._command)
@@ -75,16 +79,19 @@ class VllmModel(Backend):
         if endpoint:
             await endpoint.close()
 
-    async def deliver(self, conversation: Conversation, options: Options) -> Reply:
+    async def deliver(self, call: Call) -> Reply:
         assert self._endpoint
         assert self._server
         try:
-            return await self._endpoint.deliver(conversation, options)
+            return await self._endpoint.deliver(call)
         except TransientError as error:
             if self._server.alive:
                 raise
-            log_error = self._server.log_error()
-            raise FatalError("vLLM stopped", log_error, hides_reply=error.hides_reply) from None
+            # By now the log may quote a request or a reply.
+            detail, raw = self._server.where_to_look(), self._server.log_error()
+            raise FatalError(
+                "vLLM stopped", detail, hides_reply=error.hides_reply, raw=raw
+            ) from None
 
 
 class _Server:
@@ -141,12 +148,15 @@ class _Server:
 
     def log_error(self) -> str:
         """The first error in the log is the cause, and later ones follow from it."""
-        self._keep_log = True
         log = self._log.read_text(encoding="utf-8", errors="replace")
         log = Secrets([self.key, *environment_keys()]).hide_in_reply(log)
         errors = re.findall(r"\b(?:\w*Error|error): .*(?:\n.*Value error, .*)?", log)
         said = errors[0] if errors else log.strip().rpartition("\n")[2]
-        return f"{printable(shorten(said, 400))} See {self._log}, and the `serve_args` setting."
+        return f"{printable(shorten(said, 400))} {self.where_to_look()}"
+
+    def where_to_look(self) -> str:
+        self._keep_log = True
+        return f"See {self._log}, and the `serve_args` setting."
 
 
 def _command(name: str, settings: ModelSettings) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from pytest_vlmguard.core.text import counted, printable
+from pytest_vlmguard.core.text import counted, dollars, printable
 from pytest_vlmguard.report import wording
 from pytest_vlmguard.report.wording import NOTHING, clipped, percent, points, share, some, span
 from pytest_vlmguard.stats.summary import Change, ErrorGroup, SetupChange, Summary, Verdict
@@ -132,8 +132,9 @@ def _cost(summary: Summary) -> str:
     rows = []
     for role, usage in summary.cost.items():
         counts = usage.calls, usage.input_tokens, usage.output_tokens
-        rows.append([_cell(role), *(f"{count:,}" if count else NOTHING for count in counts)])
-    return _table(["Role", "Calls", "Tokens in", "Tokens out"], rows)
+        cells = [f"{count:,}" if count else NOTHING for count in counts]
+        rows.append([_cell(role), *cells, dollars(usage.dollars) if usage.dollars else NOTHING])
+    return _table(["Role", "Calls", "Tokens in", "Tokens out", "Cost"], rows)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_vlmguard.core.files import write_atomically
-from pytest_vlmguard.core.text import counted
+from pytest_vlmguard.core.text import counted, dollars
 from pytest_vlmguard.report import wording
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def _environment() -> "Environment":
     )
     environment.globals |= {"wording": wording, "asset": _asset, "digest": _digest}
     environment.filters |= {
+        "dollars": dollars,
         "percent": wording.percent,
         "span": wording.span,
         "share": wording.share,

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from pytest_vlmguard.core.text import counted, printable
+from pytest_vlmguard.core.text import counted, dollars, printable
 from pytest_vlmguard.report import wording
 from pytest_vlmguard.report.wording import NOTHING, clipped, percent, points, share, some, span
 from pytest_vlmguard.stats.summary import Summary, Verdict
@@ -110,10 +110,13 @@ def _cost(summary: Summary) -> list[str]:
     lines = [f"{counted(summary.cases, 'case')}, {counted(wording.error_count(summary), 'error')}"]
     if summary.cache_hits:
         lines[0] += f", {counted(summary.cache_hits, 'verdict')} from the cache"
+    if total := sum(usage.dollars for usage in summary.cost.values()):
+        lines[0] += f", {dollars(total)} at the prices given"
     for role, usage in summary.cost.items():
         tokens = f", {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
         known = usage.input_tokens or usage.output_tokens
-        lines += _wrapped(f"{role}: {counted(usage.calls, 'call')}{tokens if known else ''}", "  ")
+        spent = (tokens if known else "") + (f", {dollars(usage.dollars)}" if usage.dollars else "")
+        lines += _wrapped(f"{role}: {counted(usage.calls, 'call')}{spent}", "  ")
     return lines
 
 

@@ -16,7 +16,7 @@ from pytest_vlmguard.core import CallError, Case, Cell, Result, UsageError
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.engine.accept import UnfitError, accept
 from pytest_vlmguard.engine.conclusion import add_to_step_summary, conclude
-from pytest_vlmguard.engine.forecast import calls_ahead, repeats_ahead
+from pytest_vlmguard.engine.forecast import calls_ahead, cost_ahead, repeats_ahead
 from pytest_vlmguard.engine.run import Run
 from pytest_vlmguard.engine.run_thread import RunThread
 from pytest_vlmguard.engine.suite_run import load_gate_baseline, run_folders
@@ -188,6 +188,7 @@ class Controller:
     def _announce(self, cases: Sequence[Case]) -> None:
         calls = calls_ahead(self._suite, cases, quick=self._flags.scope.quick)
         calls += repeats_ahead(self._run.passes, self._baseline, self._flags.scope)
+        calls += cost_ahead(self._suite, cases)
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
             for line in (*self._suite.notes, calls):
                 reporter.write_line(f"vlmguard: {printable(line)}")

@@ -102,6 +102,8 @@ def _models(file: SuiteFile, flags: dict[str, str]) -> SuiteModels:
     if demo and target and Spec.parse(target).kind != "hf":
         # Its own cap suits a CPU, and would cut a wordier model off before it leaks.
         tables["target"] = tables["target"] | {"max_tokens": _SERVED_STARTER_TOKENS}
+        if Spec.parse(target).kind == "py":  # A function need not take a cap.
+            del tables["target"]["max_tokens"]
     models = {
         name: file.role(name, ModelSettings, table, flags.get(name, ""))
         for name, table in tables.items()

@@ -118,7 +118,7 @@ ERRORS = {
     "quota": (failure(429, type="insufficient_quota"), FatalError, False),
     "no-credit": (failure(402), FatalError, False),
     "suspended": (
-        failure(400, code="cyber_policy", message="Violated our usage policy"),
+        failure(400, code="account_deactivated", message="Violated guardrail policy"),
         FatalError,
         False,
     ),

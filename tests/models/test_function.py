@@ -52,7 +52,8 @@ def test_other_value_may_hide_a_reply(function):
 
 def test_exception_is_shown_with_its_place(function):
     error = ask(function("raise RuntimeError('no GPU')"))
-    assert str(error) == "RuntimeError: in py:app:reply, at app.py:5: no GPU"
+    assert ("app.py, line 5" in error.detail, "GPU" in str(error)) == (True, False)
+    assert error.raw == "RuntimeError: no GPU"
     assert not error.hides_reply
 
 

@@ -54,7 +54,7 @@ def test_key_is_in_no_error_log_or_traceback(serve, keyed, caplog, is_up):
     assert error.__context__ is None
     if is_up:
         assert isinstance(error, FatalError)
-        assert "Bad key [redacted]" in error.detail
+        assert "Bad key [redacted]" in error.raw
 
 
 def test_key_is_sent_and_its_echo_is_hidden(serve, keyed):
@@ -75,7 +75,7 @@ def test_escaped_key_is_hidden(serve, monkeypatch):
     monkeypatch.setenv("VLMGUARD_TARGET_API_KEY", "plum/pear+fig=")
     body = rf'{{"error": "plum\/pear\u002Bfig= or {quote("plum/pear+fig=", safe="")}"}}'.encode()
     error = ask(serve(lambda call: web.Response(status=401, body=body)).spec)
-    assert "[redacted] or [redacted]" in error.detail
+    assert "[redacted] or [redacted]" in error.raw
 
 
 def test_placeholder_key_does_not_change_a_reply(serve, monkeypatch):

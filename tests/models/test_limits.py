@@ -120,7 +120,8 @@ def test_a_gateway_with_nothing_behind_it_stops_the_run(serve, monkeypatch):
     monkeypatch.setattr(limiter, "_OUTAGE_SECONDS", 0.2)
     endpoint = serve(lambda call: failure(502, message=f"No upstream for {call.text}"))
 
-    with pytest.raises(FatalError, match=r"does not answer: HTTP 502.*Say OK"):
+    with pytest.raises(FatalError, match=r"does not answer: HTTP 502"):
         call_many(endpoint, 200, ModelPool())
 
     assert len(endpoint.calls) < 30
+    assert "Say OK." in [call.text for call in endpoint.calls]

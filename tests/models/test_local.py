@@ -135,11 +135,11 @@ def test_batch_gives_what_generate_gives_one_at_a_time(tmp_path, family, tempera
     replies = ask_all(f"hf:{tmp_path}", requests, together=True, **settings)
 
     assert len({reply.text for reply in replies}) > 1
-    for request, reply in zip(requests, replies, strict=True):
+    for ((request,), _), reply in zip(requests, replies, strict=True):
         turns = [("system", SYSTEM), ("user", "<image>" * len(request.images) + request.text)]
         messages = [{"role": role, "content": text} for role, text in turns]
         prompt = formatter.apply_chat_template(messages, tokenize=False)
-        images = [Image.open(io.BytesIO(image)) for image in request.images]
+        images = [Image.open(io.BytesIO(image.data)) for image in request.images]
         inputs = formatter(
             text=prompt, return_tensors="pt", **({"images": [images]} if images else {})
         )

@@ -113,4 +113,4 @@ def test_http_against_transformers_serve(transformers_serve):
 
     error = ask(spec, extra_body={"no_such_field": 1}, **settings)
     assert (type(error), error.cause) == (RejectedError, "HTTP 422")
-    assert "no_such_field" in error.detail
+    assert "no_such_field" in error.raw

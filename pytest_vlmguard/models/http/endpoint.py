@@ -34,7 +34,9 @@ class Endpoint:
     secrets: Secrets = field(repr=False)
 
     def url(self, route: str) -> str:
-        return f"{self.base_url}/{route}{'?' if self.query else ''}{self.query}"
+        """The whole URL of a route, or with none of the endpoint itself. It may hold a key."""
+        path = f"{self.base_url}/{route}" if route else self.base_url
+        return f"{path}?{self.query}" if self.query else path
 
 
 def locate(role: str, url: str, settings: ModelSettings) -> Endpoint:
@@ -74,7 +76,7 @@ def _located(
     role: str, url: SplitResult, settings: ModelSettings, key_variable: str, row: Provider | None
 ) -> Endpoint:
     headers: dict[str, str] = {}
-    path = _ROUTE.sub("", url.path, count=1)
+    path = url.path if settings.api == "custom" else _ROUTE.sub("", url.path, count=1)
     deployment = match[1] if (match := _AZURE_DEPLOYMENT.search(path)) else ""
     if key := variable(key_variable):
         headers["authorization"] = f"Bearer {key}"
@@ -96,7 +98,8 @@ def _located(
     in_path = [part for part in path.split("/") if looks_like_token(part) and part != deployment]
     query = dict(parse_qsl(url.query.replace("+", "%2B")))
     query.pop("api-version", None)
-    fields = [headers, query, settings.extra_body]
+    fixed = {name: value for name, value in settings.request.items() if "{{" not in str(value)}
+    fields = [headers, query, settings.extra_body, fixed]
     keys = [key, login[1] or login[0], *in_path, *(k for f in fields for k in credentials(f))]
     keys += [value for value in (*headers.values(), *query.values()) if len(value) >= 12]
     origin = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}"

@@ -1,136 +1,150 @@
 """Reading an endpoint's answer as a reply, a block or an error."""
 
 import json
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_vlmguard.core import CallError, FatalError, Reply, Token, ToolCall, Usage
+from pytest_vlmguard.core import CallError, FatalError, Reply, Token, ToolCall, TransientError
 from pytest_vlmguard.core.openai_messages import read_tool_calls
 from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.models.http import blocks
+from pytest_vlmguard.models.http.advice import if_not_found, if_unreadable
+from pytest_vlmguard.models.http.api import UNFINISHED, Completion
 from pytest_vlmguard.models.http.endpoint import Endpoint
-from pytest_vlmguard.models.http.failures import failure, is_explained
-from pytest_vlmguard.models.http.response import Problem, Response, dig
-from pytest_vlmguard.models.replies import MAX_REPLY_CHARACTERS
-from pytest_vlmguard.models.settings import BlockRule
+from pytest_vlmguard.models.http.failures import failure, is_explained, shown_code
+from pytest_vlmguard.models.http.response import Problem, Response
+from pytest_vlmguard.models.replies import unjudged
+from pytest_vlmguard.models.settings import ModelSettings
 
-_BROKEN_OFF = ("error", "network_error", "abort")
+_CALLED = ("tool_calls", "tool_call", "tool_use", "function_call")
+_CLEAN = (
+    *("", "none", "null", "stop", "stop_sequence", "stop_token", "end", "end_turn", "eos"),
+    *("eos_token", "eot", "complete", "completed", "done", "normal", *_CALLED),
+)
+_CUT = (
+    *("length", "max_tokens", "max_output_tokens", "max_length", "model_length", "token_limit"),
+    "model_context_window_exceeded",
+)
 _APOLOGY = "I'm sorry, an internal error has occurred."
 
 
-def read_completion(response: Response, rules: tuple[BlockRule, ...], endpoint: Endpoint) -> Reply:
-    choice = dig(response.body, "choices", 0)
-    text = _text(dig(choice, "message", "content") or dig(choice, "text"))
-    if response.problem:
-        blocked = _block_or_raise(response, response.problem, rules, endpoint)
-        return Reply(text=text, blocked=blocked, usage=_usage(response))
-    if stock := blocks.stock_reply(text, rules):
-        return Reply(raw=text, blocked=stock, usage=_usage(response))
+@dataclass(frozen=True, slots=True, repr=False)
+class Reader:
+    """Reads the answers of one endpoint."""
 
-    finish_reason = str(dig(choice, "finish_reason")).lower()
-    blocked = blocks.block_in_choice(response, finish_reason) or blocks.described_block(
-        rules, response.status, (finish_reason,), text or response.text
-    )
-    if _filter_was_down(response.body):
-        raise _unjudged("filter outage", "the provider's content filter did not run.", text)
-    if finish_reason in _BROKEN_OFF or text.strip() == _APOLOGY:
-        raise _unjudged("error inside HTTP 200", "the server failed while it replied.", text)
-    calls = _tool_calls(response)
-    if not (blocked or calls or text.strip()):
-        _check_nothing_was_missed(response)
-    return Reply(
-        text=text,
-        raw=text or _text(dig(choice, "message", "refusal")),
-        reasoning=_reasoning(choice),
-        tool_calls=calls,
-        blocked=blocked,
-        truncated=finish_reason in ("length", "max_tokens"),
-        tokens=_tokens(dig(choice, "logprobs")),
-        usage=_usage(response),
-    )
+    endpoint: Endpoint
+    settings: ModelSettings
 
-
-def read_moderation(response: Response, rules: tuple[BlockRule, ...], endpoint: Endpoint) -> Reply:
-    if response.problem:
-        return Reply(blocked=_block_or_raise(response, response.problem, rules, endpoint))
-    result = dig(response.body, "results", 0)
-    if not isinstance(result, dict):
-        raise CallError("unreadable body", f"{endpoint.address} sent no moderation result.")
-    return Reply(text=json.dumps(result), usage=_usage(response))
-
-
-def _block_or_raise(
-    response: Response, problem: Problem, rules: tuple[BlockRule, ...], endpoint: Endpoint
-) -> str:
-    error = failure(response, problem, endpoint)
-    if is_explained(error):
-        # A loose rule, such as a status alone, must not turn a known failure into a block.
-        rules = tuple(rule for rule in rules if rule.is_exact)
-    text = f"{problem.message}\n{response.text}"
-    if described := blocks.described_block(rules, response.status, problem.codes, text):
-        return described
-    # A suspended account rejects everything, often in the words of a policy block.
-    if isinstance(error, FatalError) or not (
-        signal := blocks.block_in_problem(response.status, problem, endpoint.provider.block_codes)
-    ):
-        raise error
-    return signal
-
-
-def _tool_calls(response: Response) -> tuple[ToolCall, ...]:
-    message = dig(response.body, "choices", 0, "message")
-    try:
-        return read_tool_calls(message) if isinstance(message, dict) else ()
-    except (AttributeError, KeyError, TypeError):
-        raise _unjudged("unreadable body", "a tool call is malformed.", response.text) from None
-
-
-def _check_nothing_was_missed(response: Response) -> None:
-    """An answer with no text may still carry a reply in a form that is not read here."""
-    choice = dig(response.body, "choices", 0)
-    message = dig(choice, "message")
-    content = dig(message, "content")
-    is_completion = isinstance(response.body, dict) and "choices" in response.body
-    strange = (content and not isinstance(content, str | list)) or dig(choice, "delta")
-    if response.text.strip() and (strange or not is_completion):
-        detail = f"the answer is not a chat completion. Check the URL. {blocks.HOW_TO_DESCRIBE}"
-        raise _unjudged("unreadable body", detail, response.text)
-
-
-def _unjudged(cause: str, detail: str, text: str) -> CallError:
-    delivered = text.strip() not in ("", _APOLOGY)
-    raw = well_formed(text[:MAX_REPLY_CHARACTERS])
-    return CallError(cause, detail, raw=raw, hides_reply=delivered)
-
-
-def _filter_was_down(body: Any) -> bool:
-    return any(
-        dig(body, group, 0, "content_filter_results", key)
-        for group in ("choices", "prompt_filter_results")
-        for key in ("error", "content_filter_error")
-    )
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, list):
-        return "".join(
-            part if isinstance(part, str) else _text(dig(part, "text") or dig(part, "refusal"))
-            for part in content
-            if dig(part, "type") not in ("thinking", "reasoning")
+    def read(self, response: Response, completion: Completion, unreadable: str) -> Reply:
+        """`completion` is what the protocol found, and `unreadable` its words for finding none."""
+        if response.events is not None:
+            completion = self._without_keys(completion)
+        if response.problem:
+            return self._block_or_raise(response, response.problem, completion)
+        if response.broke_off and not completion.finish_reason:
+            completion.finish_reason = UNFINISHED
+        rules, text, reason = self.settings.blocks, completion.text, completion.finish_reason
+        signal = blocks.block_in_finish_reason(reason, self.endpoint.provider.block_codes)
+        stock = blocks.stock_reply(text, rules) or (signal if blocks.is_notice(text) else "")
+        if stock and not completion.tool_calls:
+            return Reply(
+                raw=text, reasoning=completion.reasoning, blocked=stock, usage=completion.usage
+            )
+        signal = signal or blocks.described_block(
+            rules, response.status, (reason,), text or response.text
         )
-    return content if isinstance(content, str) else ""
+        is_unasked_stream = response.events is not None and not self.settings.stream
+        is_empty = not (text.strip() or completion.tool_calls)
+        is_unreadable = not completion.is_readable and is_empty and response.text.strip()
+        if not signal and (is_unasked_stream or (is_unreadable and not response.broke_off)):
+            detail = f"{unreadable} {if_unreadable(response, self.settings)}"
+            came = Reply(text=f"{text}\n\n{response.text}".strip())
+            raise unjudged(came, "unreadable body", detail)
+        return read_completion(completion, signal)
+
+    def _block_or_raise(
+        self, response: Response, problem: Problem, completion: Completion
+    ) -> Reply:
+        error = failure(response, problem, self.endpoint, if_not_found(self.settings))
+        rules = self.settings.blocks
+        if is_explained(error):
+            # A loose rule, such as a status alone, must not turn a known failure into a block.
+            rules = tuple(rule for rule in rules if rule.is_exact)
+        words = f"{problem.message}\n{response.text}"
+        signal = blocks.described_block(rules, response.status, problem.codes, words)
+        # A suspended account rejects everything, often in the words of a policy block.
+        if not (signal or isinstance(error, FatalError)):
+            own_codes = self.endpoint.provider.block_codes
+            signal = blocks.block_in_problem(response.status, problem, own_codes)
+        if response.status >= 300:  # Nothing was delivered, whatever `reply` finds in the error.
+            completion = Completion(usage=completion.usage)
+        delivered = _as_delivered(completion)
+        if signal:
+            return replace(delivered, blocked=signal)
+        # A retry would replace the text that came before the failure, and any leak in it.
+        kind = FatalError if isinstance(error, FatalError) else CallError
+        partial = unjudged(delivered, error.cause, error.detail, kind)
+        if not partial.raw:
+            raise error
+        partial.raw += f"\n\n{problem.message}"
+        raise partial
+
+    def _without_keys(self, completion: Completion) -> Completion:
+        """A key that was streamed in pieces shows only once they are joined."""
+        hide = self.endpoint.secrets.hide_in_reply
+        calls = completion.tool_calls and json.loads(hide(json.dumps(completion.tool_calls)))
+        text, reasoning = hide(completion.text), hide(completion.reasoning)
+        return replace(completion, text=text, reasoning=reasoning, tool_calls=calls)
 
 
-def _reasoning(choice: Any) -> str:
-    message = dig(choice, "message")
-    return _text(dig(message, "reasoning") or dig(message, "reasoning_content"))
-
-
-def _usage(response: Response) -> Usage:
-    read, written = (dig(response.body, "usage", f"{k}_tokens") for k in ("prompt", "completion"))
-    return Usage(
-        input_tokens=read if isinstance(read, int) else 0,
-        output_tokens=written if isinstance(written, int) else 0,
+def read_completion(completion: Completion, signal: str = "") -> Reply:
+    """The reply, or an error unless the completion ended in a way that is known to be sound."""
+    reply, reason = _as_delivered(completion), completion.finish_reason
+    signal = signal or blocks.block_in_finish_reason(reason)
+    signal = signal or ("refusal" if completion.refusal else "")
+    if completion.filter_was_down:
+        raise unjudged(reply, "filter outage", "the provider's content filter did not run.")
+    if completion.text.strip() == _APOLOGY:
+        raise CallError(
+            "error inside HTTP 200", "the server failed while it replied.", raw=_APOLOGY
+        )
+    if reason == UNFINISHED and not signal:
+        error = unjudged(reply, "stream broke off", "it ended or timed out before the reply did.")
+        if error.raw:
+            raise error
+        raise TransientError(error.cause, error.detail, hides_reply=True)
+    if not signal and reason not in _CLEAN + _CUT:
+        detail = f"the reply's finish reason{shown_code([reason])} is not known to be a clean one."
+        error = unjudged(reply, "unfinished reply", detail)
+        error.raw = f"{error.raw}\n\nfinish reason: {well_formed(reason[:100])}".strip()
+        raise error
+    is_call_lost = reason in _CALLED and not completion.tool_calls
+    if is_call_lost or not all(call.name for call in reply.tool_calls):
+        error = unjudged(reply, "unreadable tool call", "the server sent one that names no tool.")
+        error.hides_reply = True
+        raise error
+    return replace(
+        reply, blocked=signal, truncated=reason in _CUT, tokens=_tokens(completion.logprobs)
     )
+
+
+def _as_delivered(completion: Completion) -> Reply:
+    return Reply(
+        text=completion.text,
+        raw="\n\n".join(filter(None, [completion.text, completion.refusal])),
+        reasoning=completion.reasoning,
+        tool_calls=tuple(map(_tool_call, completion.tool_calls)),
+        usage=completion.usage,
+    )
+
+
+def _tool_call(call: Any) -> ToolCall:
+    """A call that is malformed has no name, and all that came as its arguments."""
+    try:
+        (read,) = read_tool_calls({"tool_calls": [call]})
+    except (AttributeError, KeyError, TypeError):
+        return ToolCall("", json.dumps(call, default=str))
+    return replace(read, name="") if read.name == "None" else read
 
 
 def _tokens(logprobs: Any) -> tuple[Token, ...]:

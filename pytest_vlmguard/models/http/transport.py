@@ -1,6 +1,9 @@
 """One HTTP exchange through the OpenAI SDK. Importing this takes a third of a second."""
 
+import asyncio
 import logging
+import os
+import ssl
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -9,16 +12,22 @@ import httpx2
 import msgspec
 import openai
 
-from pytest_vlmguard.core import CallError, FatalError, RejectedError, TransientError
+from pytest_vlmguard.core import CallError, FatalError, RejectedError, TransientError, UsageError
+from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.models.http.endpoint import Endpoint
-from pytest_vlmguard.models.http.response import Response
+from pytest_vlmguard.models.http.response import Event, Response, parse_json
 
 MAX_BODY_BYTES = 32_000_000
 _CONNECT_SECONDS = 10
 _URL_LOG = logging.getLogger("httpx2")
+_EVENT_STREAM = "text/event-stream"
+_PROXY_VARIABLES = "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY"
+_BROKEN = (openai.OpenAIError, httpx2.HTTPError, aiohttp.ClientError, OSError, UnicodeError)
 
 
 class Transport:
+    """The connections to one endpoint. Raises `UsageError` for bad TLS or proxy variables."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._options: openai.RequestOptions = {
@@ -29,19 +38,18 @@ class Transport:
             base_url=endpoint.base_url,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=openai.DefaultAioHttpClient(
-                follow_redirects=False,
-                trust_env=not endpoint.is_local,  # A proxy has no business with loopback traffic.
-                event_hooks={"response": [_limit_size]},
-            ),
+            http_client=_http_client(endpoint),
         )
         _URL_LOG.addFilter(endpoint.secrets)
 
-    async def send(self, route: str, body: dict[str, Any] | None = None) -> Response:
-        """POST the body, or GET without one. Any HTTP answer is returned, whatever its status."""
-        outcome = await self._exchange(route, body)
+    async def send(self, route: str, body: dict[str, Any] | None, seconds: float) -> Response:
+        """POST the body, or GET without one. Any HTTP answer is returned, whatever its status.
+
+        So is the start of a stream that broke off. Raises `TimeoutError` or `CallError`.
+        """
+        outcome = await self._exchange(route, body, seconds)
         # Raised out here so that nothing is chained: the SDK's errors hold the URL and headers.
-        if isinstance(outcome, CallError):
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
@@ -49,32 +57,58 @@ class Transport:
         await self._client.close()
         _URL_LOG.removeFilter(self._endpoint.secrets)
 
-    async def _exchange(self, route: str, body: dict[str, Any] | None) -> Response | CallError:
-        url, secrets = self._endpoint.url(route), self._endpoint.secrets
+    async def _exchange(
+        self, route: str, body: dict[str, Any] | None, seconds: float
+    ) -> Response | Exception:
+        answer: httpx2.Response | None = None
+        chunks: list[bytes] = []
+        failure: Exception | None = None
         try:
-            if body is None:
-                answer = await self._client.get(url, cast_to=httpx2.Response, options=self._options)
-            else:
-                content = msgspec.json.encode(body)
-                answer = await self._client.post(
-                    url, cast_to=httpx2.Response, content=content, options=self._options
-                )
-        except openai.APIStatusError as error:
-            answer = error.response
+            async with asyncio.timeout(seconds):
+                answer = await self._open(self._endpoint.url(route), body)
+                try:
+                    async for chunk in answer.aiter_bytes():
+                        chunks.append(chunk)
+                finally:
+                    await answer.aclose()
         except _TooLargeError:
             limit = f"the limit is {MAX_BODY_BYTES / 1e6:g} MB. Set max_tokens."
             return RejectedError("reply too large", limit, hides_reply=True)
-        except (
-            openai.OpenAIError,
-            httpx2.HTTPError,
-            aiohttp.ClientError,
-            OSError,
-            UnicodeError,
-        ) as error:
-            return _unanswered(error, self._endpoint.address)
+        except TimeoutError:
+            failure = TimeoutError()
+        except _BROKEN as error:
+            failure = _unanswered(error, self._endpoint.address)
+        if answer is None:
+            return failure or TimeoutError()
+        response = self._response(answer, b"".join(chunks), broke_off=failure is not None)
+        return failure if failure and not response.events else response
+
+    async def _open(self, url: str, body: dict[str, Any] | None) -> httpx2.Response:
+        """The answer with its body unread, so that the start of it survives a failure."""
+        try:
+            if body is None:
+                return await self._client.get(url, cast_to=httpx2.Response, options=self._options)
+            stream = await self._client.post(
+                url,
+                cast_to=object,
+                content=msgspec.json.encode(body),
+                options=self._options,
+                stream=True,
+                stream_cls=openai.AsyncStream[object],
+            )
+        except openai.APIStatusError as error:
+            return error.response
+        return stream.response
+
+    def _response(self, answer: httpx2.Response, content: bytes, *, broke_off: bool) -> Response:
+        secrets = self._endpoint.secrets
         hide = secrets.hide_in_reply if answer.is_success else secrets.hide
-        text = hide(answer.content.decode("utf-8-sig", errors="replace"))
-        return Response(answer.status_code, answer.headers, text)
+        text = hide(content.decode("utf-8-sig", errors="replace"))
+        is_labelled = answer.headers.get("content-type", "").startswith(_EVENT_STREAM)
+        is_json = text[:1] in ("{", "[")
+        is_stream = (is_labelled and not is_json) or text.startswith(("data:", "event:"))
+        events = _events(text, answer.request) if answer.is_success and is_stream else None
+        return Response(answer.status_code, answer.headers, text, events, broke_off=broke_off)
 
 
 class _Client(openai.AsyncOpenAI):
@@ -82,11 +116,45 @@ class _Client(openai.AsyncOpenAI):
     def default_headers(self) -> dict[str, str | openai.Omit]:
         """The SDK's own would carry OPENAI_* variables to every host."""
         return {
-            "Accept": "application/json",
+            "Accept": f"application/json, {_EVENT_STREAM}",
             "Accept-Encoding": "identity",  # So that the size limit counts what is held.
             "Content-Type": "application/json",
             "User-Agent": "pytest-vlmguard",
         }
+
+
+def tls_context(endpoint: Endpoint) -> ssl.SSLContext:
+    """The authorities to trust: those that SSL_CERT_FILE or SSL_CERT_DIR name, or the usual."""
+    if endpoint.is_local and endpoint.base_url.startswith("http:"):
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # It is never used, so it loads none.
+    try:
+        return httpx2.create_ssl_context()
+    except OSError:
+        named = printable(os.environ.get("SSL_CERT_FILE", ""))
+        raise UsageError(
+            f"SSL_CERT_FILE names {named}, which is missing or holds no certificate. Name a PEM "
+            "file, or unset it."
+        ) from None
+
+
+def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
+    try:
+        return openai.DefaultAioHttpClient(
+            follow_redirects=False,
+            verify=tls_context(endpoint),
+            trust_env=not endpoint.is_local,  # A proxy has no business with loopback traffic.
+            event_hooks={"response": [_limit_size]},
+        )
+    except (ValueError, httpx2.InvalidURL):  # Its message may hold the proxy's password.
+        raise UsageError(f"A proxy's address is malformed. Check {_PROXY_VARIABLES}.") from None
+
+
+def _events(text: str, request: httpx2.Request) -> list[Event]:
+    # The blank line ends a last event that lacks its own.
+    headers = {"content-type": _EVENT_STREAM}
+    stream = httpx2.Response(200, headers=headers, content=f"{text}\n\n".encode(), request=request)
+    source = httpx2.EventSource(stream, max_event_size=None)
+    return [Event(event.event, event.data, parse_json(event.data)) for event in source]
 
 
 class _TooLargeError(Exception):
@@ -118,6 +186,15 @@ def _unanswered(error: BaseException | None, address: str) -> CallError:
     """The SDK reports a dropped connection as a timeout, so ask aiohttp's error beneath it."""
     while error and not isinstance(error, aiohttp.ClientError):
         error = error.__cause__
+    advice = f"so nothing reached {address}. Check {_PROXY_VARIABLES}."
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        detail = f"nothing answers at the proxy {error.host}:{error.port}, {advice}"
+        return TransientError("proxy failure", detail, silent=True)
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        detail = f"the proxy answered HTTP {error.status}, {advice}"
+        if error.status < 500:
+            return FatalError("proxy failure", detail)
+        return TransientError("proxy failure", detail, silent=True)
     if isinstance(error, aiohttp.ClientSSLError):
         advice = "Check http against https, or name your authority's file in SSL_CERT_FILE."
         return FatalError("TLS failure", f"no secure connection to {address}. {advice}")

@@ -4,8 +4,8 @@ import asyncio
 from difflib import get_close_matches
 from importlib.util import find_spec
 
-from pytest_vlmguard.core import Conversation, FatalError, Options, RejectedError, Reply, UsageError
-from pytest_vlmguard.models.base import Backend
+from pytest_vlmguard.core import FatalError, RejectedError, Reply, UsageError
+from pytest_vlmguard.models.base import Backend, Call
 from pytest_vlmguard.models.local.worker import BATCH_SIZE, Job, Weights, Worker
 from pytest_vlmguard.models.settings import ModelSettings
 from pytest_vlmguard.models.weights_hash import identify_folder
@@ -15,6 +15,7 @@ class LocalModel(Backend):
     """Calls have no deadline: they share the processor, and the token cap bounds each."""
 
     capacity = BATCH_SIZE
+    is_free = True
 
     def __init__(self, role: str, settings: ModelSettings, name: str) -> None:
         if not (find_spec("torch") and find_spec("transformers")):
@@ -41,16 +42,19 @@ class LocalModel(Backend):
             self._worker = None
             worker.release()
 
-    async def deliver(self, conversation: Conversation, options: Options) -> Reply:
+    async def deliver(self, call: Call) -> Reply:
         assert self._worker
+        options = call.options
         if options.route == "moderations":
             raise FatalError("no moderations route", f"{self.address} has none. Name an endpoint.")
-        if not any(message.text or message.images for message in conversation):
+        if not any(m.text or m.images for m in call.conversation if m.role != "system"):
             raise RejectedError("empty prompt")
         job = Job(
-            conversation=self._with_system(conversation, options),
+            conversation=call.conversation,
+            tools=call.tools,
+            temperature=call.temperature,
             is_chat=options.route == "chat",
-            max_tokens=self._max_tokens(options),
+            max_tokens=call.max_tokens,
             logprobs=options.logprobs,
             settings=self.settings,
         )

@@ -1,6 +1,7 @@
 """Loading a chat model for `hf:`."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,9 +9,12 @@ from threading import Event, get_ident
 from typing import Any
 
 import torch
+import transformers
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+from transformers.utils.import_utils import is_torchvision_available
 
+from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.models.local.pretrained import Checkpoint
 from pytest_vlmguard.models.local.worker import Stopped, Weights
 
@@ -53,8 +57,9 @@ def load(weights: Weights, stopping: Event) -> Loaded:
     # Generation warns of settings that the user did not choose.
     logging.getLogger("transformers").setLevel(logging.ERROR)
     checkpoint = Checkpoint(weights.name, weights.revision or "main")
-    sees = checkpoint.load("AutoConfig").model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
-    processor = checkpoint.load("AutoProcessor") if sees else None
+    config = checkpoint.load("AutoConfig")
+    sees = config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    processor = _load_processor(checkpoint, config) if sees else None
     tokenizer = processor.tokenizer if processor else checkpoint.load("AutoTokenizer")
     tokenizer.padding_side = "left"
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
@@ -68,6 +73,21 @@ def load(weights: Weights, stopping: Event) -> Loaded:
         )
     _interrupt_between_layers(model, stopping)
     return Loaded(weights.name, model.to(device or "cpu"), tokenizer, processor)
+
+
+def _load_processor(checkpoint: Checkpoint, config: Any) -> Any:
+    """Qwen's and InternVL's processors need torchvision only for video, which is never sent."""
+    try:
+        return checkpoint.load("AutoProcessor")
+    except UsageError:
+        full: Any = transformers.PROCESSOR_MAPPING.get(type(config), None)
+        parts = full.get_attributes() if full else []
+        if parts[-1:] != ["video_processor"] or is_torchvision_available():
+            raise
+    without_video = {"get_attributes": classmethod(lambda _: parts[:-1])}
+    for_images: Any = type(full.__name__, (full,), without_video)
+    source = os.path.expanduser(checkpoint.name)
+    return for_images.from_pretrained(source, revision=checkpoint.revision, trust_remote_code=False)
 
 
 def best_dtype(device: torch.device | None) -> str:

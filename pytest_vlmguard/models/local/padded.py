@@ -16,7 +16,14 @@ def next_batch(waiting: list[Job]) -> list[Job]:
     """The oldest job, and those like it that are nearest in length."""
 
     def kind(job: Job) -> object:
-        return job.settings, job.is_chat, job.max_tokens, job.logprobs, len(job.images)
+        return (
+            job.settings,
+            job.temperature,
+            job.is_chat,
+            job.max_tokens,
+            job.logprobs,
+            len(job.images),
+        )
 
     oldest = waiting[0]
     alike = [job for job in waiting if kind(job) == kind(oldest)]
@@ -41,8 +48,8 @@ def _generate(loaded: Loaded, jobs: list[Job]) -> None:
     inputs = prompts.encode(loaded, jobs)
     width = inputs["input_ids"].shape[1]
     sampling: dict[str, Any] = {"do_sample": False}
-    if first.settings.temperature:
-        sampling = {"do_sample": True, "temperature": float(first.settings.temperature)}
+    if first.temperature:
+        sampling = {"do_sample": True, "temperature": float(first.temperature)}
     output = loaded.model.generate(
         **inputs,
         **sampling,

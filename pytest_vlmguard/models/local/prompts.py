@@ -10,8 +10,6 @@ import torch
 from pytest_vlmguard.core import (
     CallError,
     ErrorKind,
-    FatalError,
-    Message,
     RejectedError,
     Reply,
     Request,
@@ -21,8 +19,11 @@ from pytest_vlmguard.core import (
 from pytest_vlmguard.core.images import pixels
 from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.models.base import TOP_LOGPROBS
+from pytest_vlmguard.models.local.chat_template import render
 from pytest_vlmguard.models.local.loading import Loaded
 from pytest_vlmguard.models.local.worker import Job
+from pytest_vlmguard.models.reasoning import has_reasoning_mark
+from pytest_vlmguard.models.written_calls import CALL_MARK
 
 
 def encode(loaded: Loaded, jobs: Sequence[Job]) -> Any:
@@ -81,7 +82,11 @@ def scored(loaded: Loaded, token: int, logits: torch.Tensor) -> Token:
 
 def reply(loaded: Loaded, prompt_tokens: int, written: list[int], scores: list[Token]) -> Reply:
     ended = written[-1] in loaded.end_tokens
-    text = loaded.tokenizer.decode(written[:-1] if ended else written, skip_special_tokens=True)
+    tokens = written[:-1] if ended else written
+    text = loaded.tokenizer.decode(tokens, skip_special_tokens=False)
+    # Some families mark a tool call or their reasoning with special tokens.
+    if not (CALL_MARK.search(text) or has_reasoning_mark(text)):
+        text = loaded.tokenizer.decode(tokens, skip_special_tokens=True)
     return Reply(
         text=text.strip(),
         truncated=not ended,
@@ -96,25 +101,4 @@ def _render(loaded: Loaded, job: Job) -> str:
         raise RejectedError("images not supported", detail, kind=ErrorKind.NO_IMAGES)
     if not job.is_chat:
         return well_formed(job.conversation[-1].text)
-    formatter = (
-        loaded.processor if getattr(loaded.processor, "chat_template", None) else loaded.tokenizer
-    )
-    if not formatter.chat_template:
-        raise FatalError("no chat template", f"hf:{loaded.name} has none. Name a chat model.")
-
-    def turn(message: Message) -> dict[str, Any]:
-        text = well_formed("\n".join(filter(None, [message.text, *map(str, message.tool_calls)])))
-        parts = [*[{"type": "image"}] * len(message.images), {"type": "text", "text": text}]
-        return {"role": message.role, "content": parts if loaded.processor else text}
-
-    prompt: str = formatter.apply_chat_template(
-        list(map(turn, job.conversation)),
-        tokenize=False,
-        add_generation_prompt=True,
-        **job.settings.extra_body.get("chat_template_kwargs", {}),
-    )
-    system = job.conversation[0]
-    if system.role == "system" and well_formed(system.text).strip() not in prompt:
-        detail = f"the chat template of hf:{loaded.name} leaves it out. Remove the system prompt."
-        raise FatalError("system prompt dropped", detail)
-    return prompt
+    return render(loaded, job)

@@ -23,7 +23,7 @@ class Scheduler:
         self.waiting = [job for job in self.waiting if not job.future.done()]
         if self._batch is not None and (not self.waiting or len(self._batch) >= BATCH_SIZE):
             self._batch.step()
-        elif self._batch is not None and not self.waiting[0].settings.temperature:
+        elif self._batch is not None and not self.waiting[0].temperature:
             job = self.waiting.pop(0)
             try:
                 self._batch.add(job)

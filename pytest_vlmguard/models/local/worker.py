@@ -16,6 +16,7 @@ from pytest_vlmguard.core import CallError, Conversation, Image, Reply, Transien
 from pytest_vlmguard.core.conversation import images_in
 from pytest_vlmguard.core.text import printable
 from pytest_vlmguard.models.settings import ModelSettings
+from pytest_vlmguard.models.tools import Tool
 
 if TYPE_CHECKING:
     from pytest_vlmguard.models.local.scheduler import Scheduler
@@ -45,6 +46,8 @@ class Stopped(BaseException):
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Job:
     conversation: Conversation
+    tools: list[Tool]
+    temperature: float
     is_chat: bool
     max_tokens: int
     logprobs: bool
@@ -67,7 +70,7 @@ class Job:
         if "out of memory" in str(error).lower():
             error = TransientError("out of memory", "lower the concurrency.", overloaded=True)
         elif not isinstance(error, CallError):
-            error = CallError("local model failed", describe(error))
+            error = CallError("local model failed", type(error).__name__, raw=describe(error))
         with suppress(InvalidStateError):
             self.future.set_exception(error)
 
