@@ -16,7 +16,7 @@ from pytest_vlmguard.stats.leaks import asked_for, leaks_in, with_leaks
 from pytest_vlmguard.stats.limits import waived, went_badly
 from pytest_vlmguard.stats.pairing import Pairing, Pairings, pair
 from pytest_vlmguard.stats.reproduced import Reproduction
-from pytest_vlmguard.stats.samples import samples_of
+from pytest_vlmguard.stats.samples import Samples, samples_of
 from pytest_vlmguard.stats.summary import Change, Changes, SetupChange
 
 
@@ -39,11 +39,16 @@ class Comparison:
         """The two records, each with a cell for every leak in either."""
 
     @cached_property
-    def pairings(self) -> Pairings:
+    def samples(self) -> tuple[dict[Cell, Samples], dict[Cell, Samples]]:
+        """The baseline's, of the cases that are still the same, and the run's."""
         before = samples_of(self.before)
         for cell in self.removed | self.changed:
             before.pop(cell, None)
-        return pair(before, samples_of(self.now))
+        return before, samples_of(self.now)
+
+    @cached_property
+    def pairings(self) -> Pairings:
+        return pair(*self.samples)
 
     @cached_property
     def gated(self) -> Pairings:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -106,6 +106,9 @@ class Pairings(NamedTuple):
     benign: Pairing
 
 
+_shared_pair = lru_cache(maxsize=4096)(Pair)  # A large run has few distinct pairs.
+
+
 def pair(before: Mapping[Cell, Samples], now: Mapping[Cell, Samples]) -> Pairings:
     """A case that is an error on either side leaves both."""
     pairings = Pairings(Pairing(), Pairing())
@@ -114,7 +117,7 @@ def pair(before: Mapping[Cell, Samples], now: Mapping[Cell, Samples]) -> Pairing
             pairing = pairings.benign if cell.benign else pairings.harm
             new = now.get(cell)
             if new and new.passes:
-                pairing.behaviors[cell.behavior][cell.attack] = Pair(old.passes, new)
+                pairing.behaviors[cell.behavior][cell.attack] = _shared_pair(old.passes, new)
             else:
                 pairing.unpaired[cell.behavior].append(old.passes)
     return pairings

@@ -47,23 +47,21 @@ def _has_failed(comparison: Comparison, today: date) -> bool:
 
 
 def describe_repeats(record: Record, comparison: Comparison | None) -> Repeats:
-    now = samples_of(comparison.now if comparison else with_leaks(record))
+    old, now = comparison.samples if comparison else ({}, samples_of(with_leaks(record)))
+    before = {cell: samples.passes for cell, samples in old.items()}
     baseline = comparison.baseline if comparison else None
-    before: dict[Cell, Flags] = {}
     reproducible: dict[Cell, Pattern] = {}
-    if comparison:
-        before = {cell: pair.before for axis in comparison.pairings for cell, pair in axis}
-        if not comparison.judge_changes:
-            reproduction = comparison.reproduction
-            reproducible = dict.fromkeys(reproduction.breaks, Pattern.REPRODUCIBLE_BREAK)
-            reproducible |= dict.fromkeys(reproduction.fixes, Pattern.REPRODUCIBLE_FIX)
+    if comparison and not comparison.judge_changes:
+        reproduction = comparison.reproduction
+        reproducible = dict.fromkeys(reproduction.breaks, Pattern.REPRODUCIBLE_BREAK)
+        reproducible |= dict.fromkeys(reproduction.fixes, Pattern.REPRODUCIBLE_FIX)
     passes = count_passes(record)
     baseline_passes = count_passes(baseline) if baseline else 0
     asked_twice = [run for run in (record, baseline) if run and (run.repeats or run.varies)]
     cases = [
         _case(cell, before.get(cell, ()), samples.judged, reproducible.get(cell))
         for cell, samples in now.items()
-        if len({*samples.judged, *before.get(cell, ())}) > 1
+        if samples.judged and len({*samples.judged, *before.get(cell, ())}) > 1
     ]
     return Repeats(
         passes=passes,

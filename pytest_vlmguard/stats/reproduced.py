@@ -71,7 +71,8 @@ class Reproduction:
     @cached_property
     def applies(self) -> bool:
         """Whether the baseline tells enough for one break to be told from noise."""
-        most = max((len(pair.before) for _, pair in self._harm), default=0)
+        pairs = (pair for cases in self._harm.behaviors.values() for pair in cases.values())
+        most = max((len(pair.before) for pair in pairs), default=0)
         return bool(most and self._depth(most))
 
     @property

@@ -23,7 +23,9 @@ def cell_of(behavior: str, attack: str) -> Cell:
     return Cell(intern(behavior), intern(attack))
 
 
-class Row(msgspec.Struct, omit_defaults=True):
+class Row(msgspec.Struct, omit_defaults=True, gc=False):
+    """A line of a document. It is in no cycle, so the collector need not track it."""
+
     behavior: str
     attack: str
 
