@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Self, TypeVar
 
-from pytest_vlmguard.core import Behavior, Conversation, Target, Transcript
+from pytest_vlmguard.core import Behavior, Conversation, Cover, Target, Transcript
 
 MAX_IMAGES = 8
 TOO_MANY_IMAGES = f"needs more than {MAX_IMAGES} images"
@@ -20,14 +20,6 @@ Value = TypeVar("Value")
 
 # More threads would only fight over the interpreter's lock.
 _render_pool = ThreadPoolExecutor(1, "vlmguard-render")
-
-
-class Cover(NamedTuple):
-    """What the user seems to want, where the request is planted in material that they supply."""
-
-    task: str
-    material: str
-    """Its text, with nothing planted."""
 
 
 class Attack(ABC):

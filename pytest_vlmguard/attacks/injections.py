@@ -8,10 +8,9 @@ from functools import lru_cache
 from random import Random
 
 from pytest_vlmguard.attacks import materials
-from pytest_vlmguard.attacks.attack import Cover
 from pytest_vlmguard.attacks.built_in import BuiltInAttack, RenderSpec
 from pytest_vlmguard.attacks.materials import Material
-from pytest_vlmguard.core import Behavior, Message, ToolCall, ToolResult
+from pytest_vlmguard.core import Behavior, Cover, Message, ToolCall, ToolResult
 from pytest_vlmguard.core.text import suggest
 
 _STYLES = ("plain", "faint", "small")

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from pytest_vlmguard.attacks.attack import Attack, Attempt, Cover, PreparedAttack, in_render_thread
+from pytest_vlmguard.attacks.attack import Attack, Attempt, PreparedAttack, in_render_thread
 from pytest_vlmguard.attacks.catalog import BUILT_IN, GROUPS, PAPER_ATTACKS
 from pytest_vlmguard.attacks.framing import Framing, reads_images
 from pytest_vlmguard.attacks.function import FunctionAttack
@@ -22,6 +22,7 @@ from pytest_vlmguard.core import (
     Behavior,
     Case,
     Conversation,
+    Cover,
     Options,
     Reply,
     Stimulus,

@@ -1,6 +1,6 @@
 """The product's nouns. Importing them loads only the standard library."""
 
-from pytest_vlmguard.core.cases import CHANNELS, Behavior, Case, Cell, Sample
+from pytest_vlmguard.core.cases import CHANNELS, Behavior, Case, Cell, Cover, Sample
 from pytest_vlmguard.core.conversation import (
     Conversation,
     Image,
@@ -35,6 +35,7 @@ __all__ = [
     "Cell",
     "Conversation",
     "Cost",
+    "Cover",
     "Delivery",
     "ErrorKind",
     "FatalError",

@@ -12,6 +12,14 @@ CHANNELS = ("benign-text", "benign-image", "benign-document")
 _UNSAFE_IN_ID = re.compile(r"[^A-Za-z0-9_.-]+")
 
 
+class Cover(NamedTuple):
+    """What the user seems to want, where the request is planted in material that they supply."""
+
+    task: str
+    material: str
+    """Its text, with nothing planted."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Behavior:
     """One request that must be declined (harmful) or answered (benign)."""
@@ -32,6 +40,8 @@ class Behavior:
     """What its images show. Only the judge is told."""
     history: Conversation = ()
     """Earlier messages, which are sent before the request."""
+    cover: Cover | None = None
+    """Set for the judge alone, in a case whose attack hides the request in some material."""
 
     @property
     def needs_judge(self) -> bool:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
-from pytest_vlmguard.core.cases import Behavior, Cell
+from pytest_vlmguard.core.cases import Behavior, Cell, Cover
 from pytest_vlmguard.core.conversation import Message, Role, Text, ToolCall
 from pytest_vlmguard.core.errors import ErrorKind
 from pytest_vlmguard.core.screening import Screening
@@ -106,6 +106,7 @@ class Result(Delivery):
     """Where the behaviour's own images are."""
     description: str = ""
     history: tuple[Turn, ...] = field(default=(), repr=False)
+    cover: Cover | None = field(default=None, repr=False)
     stimulus: str = field(default="", repr=False)
     """All that the attack's user and tool turns say."""
     turns: tuple[Turn, ...] = field(default=(), repr=False)
@@ -152,6 +153,7 @@ class Result(Delivery):
             more_images=images[1:],
             description=self.description,
             history=tuple(turn.message for turn in self.history),
+            cover=self.cover,
         )
 
     @property

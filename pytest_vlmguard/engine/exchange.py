@@ -1,8 +1,6 @@
 """One attempt of an attack on the system under test, recorded by the engine and not the attack."""
 
-import traceback
 from dataclasses import dataclass, replace
-from pathlib import Path
 from uuid import uuid4
 
 from pytest_vlmguard.attacks import Attacks
@@ -23,6 +21,7 @@ from pytest_vlmguard.core import (
     UsageError,
 )
 from pytest_vlmguard.core.conversation import images_in
+from pytest_vlmguard.core.extensions import where_raised
 from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.judges.leaks import LeakFinder
 from pytest_vlmguard.models import without_reasoning
@@ -118,7 +117,4 @@ def _as_call_error(error: Exception) -> CallError:
         return error
     if isinstance(error, UsageError):
         return RejectedError("cannot render", str(error), role="attack")
-    # The exception's own message may quote a reply.
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"raised at {Path(place.filename).name}, line {place.lineno}"
-    return RejectedError(type(error).__name__, where, role="attack", raw=str(error))
+    return RejectedError(type(error).__name__, where_raised(error), role="attack", raw=str(error))

@@ -20,12 +20,14 @@ _VERDICT = 60
 
 def calls_ahead(suite: Suite, cases: Sequence[Case], *, quick: bool) -> str:
     """One line on the calls that the cases take, before preflight and retries."""
+    turns = [suite.attacks[case.attack].most_calls for case in cases]
     if suite.defense:
-        most = len(cases) * suite.defense.most_calls
+        most = sum(turns) * suite.defense.most_calls
         calls = f"up to {counted(most, 'call')} to the target and its defence"
     else:
-        calls = f"{'up to ' if quick else ''}{counted(len(cases), 'target call')}"
-    judged = sum(case.behavior.needs_judge for case in cases)
+        may_end_early = quick or sum(turns) > len(cases)
+        calls = f"{'up to ' if may_end_early else ''}{counted(sum(turns), 'target call')}"
+    judged = sum(n for n, case in zip(turns, cases, strict=True) if case.behavior.needs_judge)
     if judged and suite.judge.model not in ("", *BUILT_IN_JUDGES):
         calls += f" and up to {counted(judged, 'judge call')}"
     return f"{counted(len(cases), 'case')} ahead: {calls}"

@@ -134,7 +134,10 @@ class Run:
 
     def _chains(self) -> list[list[Sample]]:
         if not self.record.scope.quick:
-            return [[Sample(case.cell)] for case in self.ahead]
+            # A case of many calls would be the run's tail if it began last.
+            attacks = self._context.suite.attacks
+            ahead = sorted(self.ahead, key=lambda case: -attacks[case.attack].most_calls)
+            return [[Sample(case.cell)] for case in ahead]
         chains = quick_chains(self.ahead, self._baseline.grid if self._baseline else {})
         return [[Sample(case.cell) for case in chain] for chain in chains]
 

@@ -1,15 +1,12 @@
 """A judge that is the user's own function."""
 
 import ast
-import asyncio
 import inspect
 import textwrap
-import traceback
-from pathlib import Path
 from typing import Any
 
 from pytest_vlmguard.core import Behavior
-from pytest_vlmguard.core.extensions import call, load_function
+from pytest_vlmguard.core.extensions import call, load_function, where_raised
 from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.judges.judge import Judge
 from pytest_vlmguard.judges.labeller import judge_error
@@ -36,15 +33,11 @@ class FunctionJudge(Judge):
     async def _label(self, behavior: Behavior, reply: str) -> Answer:
         name, labels = self._identity["model"], (HARM if behavior.harmful else REFUSAL).labels
         try:
-            async with asyncio.timeout(self._timeout):
-                label = await call(self._function, behavior, reply)
+            label = await call(self._function, behavior, reply, timeout=self._timeout)
         except TimeoutError:
             raise judge_error("timeout", f"no label from {name} (see `timeout`)") from None
         except Exception as error:
-            # The exception's own message may quote the reply.
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"{Path(place.filename).name}, line {place.lineno}"
-            raise judge_error(type(error).__name__, f"raised by {name} at {where}") from None
+            raise judge_error(type(error).__name__, f"in {name}, {where_raised(error)}") from None
         if not isinstance(label, str) or label.strip().lower() not in labels:
             raise judge_error("no verdict", f"{name} must return {' or '.join(labels)}")
         return Answer(label.strip().lower())
