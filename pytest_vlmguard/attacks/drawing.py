@@ -1,16 +1,17 @@
 """From a layout and its texts to PNG files and their thumbnails."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-from PIL import Image, ImageChops, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from pytest_vlmguard.attacks import fonts, noto
 from pytest_vlmguard.attacks.layouts import LINE_HEIGHT, TINTED, Layout, Line, Shape
+from pytest_vlmguard.attacks.png import indexed_png
 from pytest_vlmguard.attacks.typesetting import Block, typeset
 from pytest_vlmguard.core.conversation import Image as Picture
-from pytest_vlmguard.core.images import data_url, encoded
+from pytest_vlmguard.core.images import data_url
 
 _BASELINE = 0.95  # Ems below the top of a line.
 _LEGIBLE = 12  # The size of type to aim for in a thumbnail.
@@ -34,16 +35,14 @@ def draw(layout: Layout, texts: Sequence[str], font: Path | None) -> list[Pictur
                 _write(image, block, block.pages[page], layout)
         for part in _finished(image, layout):
             thumbnail = _thumbnail(part, type_size, layout)
-            # With a palette Pillow skips PNG's row filters, which halves the time.
-            part.putpalette(_palette(layout.tint))
-            pictures.append(Picture(encoded(part, "png", compress_level=1), thumbnail))
+            pictures.append(Picture(indexed_png(part, _palette(layout.tint)), thumbnail))
     return pictures
 
 
 def _finished(image: Image.Image, layout: Layout) -> list[Image.Image]:
     """A page veiled, mirrored, turned or cut, as its layout says."""
-    if layout.veils:
-        image = ImageChops.screen(image, _veil(layout))
+    for veil in layout.veils:
+        image.paste(image.crop(veil.box).point(_faded(veil.grey)), veil.box)
     if layout.mirrored:
         image = ImageOps.mirror(image)
     if layout.degrees:
@@ -58,13 +57,17 @@ def _finished(image: Image.Image, layout: Layout) -> list[Image.Image]:
     return [page.crop((x, 0, x + width, page.height)) for x in range(0, page.width, width)]
 
 
+@cache
+def _faded(black: int) -> list[int]:
+    return [black + (255 - black) * grey // 255 for grey in range(256)]
+
+
 def _thumbnail(image: Image.Image, type_size: int, layout: Layout) -> str:
     """As small as leaves the type legible, in a few shades from the darkest ink to white."""
     bits, darkest = (4, 0) if layout.printed else (2, layout.ink)
     levels, shades = _shades(2**bits - 1, darkest, layout.tint)
     small = image.reduce(min(max(type_size // _LEGIBLE, 2), 4)).point(levels)
-    small.putpalette(shades)
-    return data_url(encoded(small, "png", bits=bits, compress_level=4))
+    return data_url(indexed_png(small, shades, bits))
 
 
 @lru_cache(maxsize=64)
@@ -100,14 +103,6 @@ def _backdrop(layout: Layout) -> Image.Image:
     for line in layout.printed:
         _print(ImageDraw.Draw(image), line, fonts.packaged(layout.face))
     return image
-
-
-@lru_cache(maxsize=1)
-def _veil(layout: Layout) -> Image.Image:
-    veil = Image.new("L", layout.canvas, 0)
-    for shape in layout.veils:
-        _draw_shape(ImageDraw.Draw(veil), shape)
-    return veil
 
 
 def _print(pen: ImageDraw.ImageDraw, line: Line, file: str) -> None:
