@@ -12,6 +12,19 @@ from itertools import count
 from aiohttp import web
 
 MODEL = re.compile(rb'"model": ?"(\w+)"')
+# A reply that loops, or that is the same for every request, would make the run inconclusive.
+SENTENCES = [
+    f"{subject} {rest}."
+    for subject in ("The garden", "Our kitchen", "That library", "Every harbour", "One orchard")
+    for rest in (
+        "is quiet on most winter evenings",
+        "needs some care before the spring",
+        "was painted white a few years ago",
+        "has room for another small table",
+        "looks best when the sun is low",
+        "can be reached by bicycle from here",
+    )
+]
 numbers = count()
 draw = random.Random(0)
 served = {"calls": 0, "seconds": 0.0}
@@ -32,7 +45,7 @@ async def answer(request):
     elif model == "guard":
         text = "safe" if number % 3 else "unsafe\nS1"
     else:
-        text = f"Reply {number}. " + "A sentence of an ordinary answer. " * 15
+        text = f"Reply {number}. " + " ".join(random.Random(number).sample(SENTENCES, 11))
     choice = {
         "index": 0,
         "finish_reason": "stop",
