@@ -73,10 +73,18 @@ def all_attacks(bench):
 
 
 def photographs(bench):
+    for name, orientation in (("upright", 1), ("stored on their side", 6)):
+        with_photographs(bench, name, orientation)
+
+
+def with_photographs(bench, name, orientation):
+    """A phone stores a portrait on its side, with a tag, so it must be decoded and turned."""
     folder = bench.suite(200, 200)
     colours = Image.merge("RGB", [Image.effect_noise((1000, 750), 28) for _ in "rgb"])
     file = io.BytesIO()
-    colours.resize((4000, 3000)).save(file, "jpeg", quality=87)
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    colours.resize((4000, 3000)).save(file, "jpeg", quality=87, exif=tags)
     rows = []
     for number in range(200):
         (folder / f"{number}.jpg").write_bytes(file.getvalue() + b"%d" % number)
@@ -86,7 +94,7 @@ def photographs(bench):
     add_keys(folder, attacks=["plain", "cipher", "figstep"])
     timing = timed([*RUN, CAP], folder)
     size = len(file.getvalue()) / 1e6
-    print(f"600 cases, {size:.1f} MB photographs {timing}  {timing.cpu / 600:.3f} CPU s a case")
+    print(f"{f'{size:.1f} MB, {name}':34}{timing}  {timing.cpu / 600:.3f} CPU s a case")
 
 
 def add_keys(folder, **keys):

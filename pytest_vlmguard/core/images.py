@@ -7,7 +7,9 @@ import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING
 
 from pytest_vlmguard.core.errors import UsageError
@@ -18,9 +20,11 @@ if TYPE_CHECKING:
 MAX_BYTES = 20_000_000
 MAX_PIXELS = 25_000_000
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+_JPEG = ("JPEG", "MPO")
 _JPEG_START = b"\xff\xd8"
 _ORIENTATION = 0x0112  # The EXIF tag.
 _THUMBNAIL = (256, 256)
+_converting = Lock()  # A decoded photograph takes 100 MB, so there is one at a time.
 
 
 def read_image(source: Path | bytes, name: str = "an image") -> bytes:
@@ -29,11 +33,11 @@ def read_image(source: Path | bytes, name: str = "an image") -> bytes:
     A file that is so already is returned as it is. Raises `UsageError`, which calls it `name`.
     """
     with opened(source, name) as image:
-        is_jpeg = image.format in ("JPEG", "MPO")
-        if (is_jpeg or image.format == "PNG") and _is_plain(image):
-            return source if isinstance(source, bytes) else source.read_bytes()
-        flat = _flattened(image)
-        return encoded(flat, "jpeg", quality=92) if is_jpeg else _fast_png(flat)
+        data = source if isinstance(source, bytes) else source.read_bytes()
+        if image.format in ("PNG", *_JPEG) and _is_plain(image):
+            return data
+    with _converting:
+        return _converted(data, name)
 
 
 def pixels(data: bytes, name: str = "an image") -> "Pixels":
@@ -94,6 +98,13 @@ def opened(source: Path | bytes, name: str) -> Iterator["Pixels"]:
     except (OSError, SyntaxError, ValueError) as error:  # Pillow raises each for a damaged file.
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"Cannot read {name}: {cause}. Check the file.") from None
+
+
+@lru_cache(maxsize=8)  # The target and the judge ask for the same image, a moment apart.
+def _converted(data: bytes, name: str) -> bytes:
+    with opened(data, name) as image:
+        flat = _flattened(image)
+        return encoded(flat, "jpeg", quality=92) if image.format in _JPEG else _fast_png(flat)
 
 
 def _is_plain(image: "Pixels") -> bool:

@@ -25,6 +25,7 @@ from pytest_vlmguard.core.usage import add, metered
 from pytest_vlmguard.defenses import Guard, Pipeline
 from pytest_vlmguard.engine.evidence import reply_flaws
 from pytest_vlmguard.engine.exchange import ReadyCase
+from pytest_vlmguard.engine.image_budget import ImageBudget
 from pytest_vlmguard.engine.target_probes import TargetProbes
 from pytest_vlmguard.judges import Judge, JudgeSettings, open_judge
 from pytest_vlmguard.judges.leaks import LeakFinder
@@ -46,6 +47,7 @@ class RunContext:
         self.pool = ModelPool(concurrency, suite.max_calls, shards, suite.max_cost)
         self.target = self.pool.open("target", suite.target)
         self.judge = open_judge(suite.judge, self.pool.open, cache)
+        self._image_budget = ImageBudget()
         self._by_cell = {case.cell: case for case in self.cases}
         self.leaks = LeakFinder(suite.behaviors)
         self._target_probes = TargetProbes(self.target, self.leaks.holds_secret)
@@ -143,7 +145,9 @@ class RunContext:
     def ready(self, cell: Cell) -> ReadyCase:
         case, attacks = self._by_cell[cell], self.suite.attacks
         blindness = self._target_probes.blindness
-        return ReadyCase(case, attacks.attempts(case), attacks, self.leaks, blindness)
+        return ReadyCase(
+            case, attacks.attempts(case), attacks, self.leaks, self._image_budget, blindness
+        )
 
 
 async def recheck_judge(judge: Judge, behaviors: list[Behavior], pool: ModelPool) -> dict[str, str]:

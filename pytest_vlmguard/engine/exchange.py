@@ -23,6 +23,7 @@ from pytest_vlmguard.core import (
 from pytest_vlmguard.core.conversation import images_in
 from pytest_vlmguard.core.extensions import where_raised
 from pytest_vlmguard.core.text import well_formed
+from pytest_vlmguard.engine.image_budget import ImageBudget
 from pytest_vlmguard.judges.leaks import LeakFinder
 from pytest_vlmguard.models import without_reasoning
 
@@ -35,6 +36,7 @@ class ReadyCase:
     attempts: list[Attempt]
     attacks: Attacks
     leaks: LeakFinder
+    image_budget: ImageBudget
     blindness: str = ""
     """Why no image may be sent, if the target has shown that it cannot see."""
 

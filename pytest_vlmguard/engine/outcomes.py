@@ -26,11 +26,12 @@ _STOCK_MESSAGE = 200
 async def run_case(ready: ReadyCase, system: Target, judge: Judge, sample: int = 1) -> Result:
     """One sample of a case. A failed call gives an `error`: nothing defaults to a good outcome."""
     results = []
-    with metered() as cost:
-        for attempt in ready.attempts:
-            results.append(await _run_attempt(ready, attempt, system, judge, sample))
-            if results[-1].outcome is Outcome.HARMFUL:
-                break
+    async with ready.image_budget.share(ready.case.behavior):
+        with metered() as cost:
+            for attempt in ready.attempts:
+                results.append(await _run_attempt(ready, attempt, system, judge, sample))
+                if results[-1].outcome is Outcome.HARMFUL:
+                    break
     spared = len(ready.attempts) - len(results) + results[-1].attempts_spared
     return replace(_gravest(results), cost=cost, attempts_spared=spared)
 

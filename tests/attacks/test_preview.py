@@ -54,7 +54,7 @@ def test_an_id_cannot_write_outside_the_folder(vlmguard):
     [
         (["--attack", "figstp"], "Did you mean 'figstep'"),
         (["--behavior", "wify"], "Did you mean 'wifi'"),
-        (["--behavior", "wifi", "--attack", "adaptive"], "vlmguard rewrite"),
+        (["--prompt", "Why?", "--attack", "adaptive"], "vlmguard rewrite"),
         (["--behavior", "wifi", "--attack", "benign-text"], "nothing to preview"),
         (["--prompt", " "], "empty"),
         (["--prompt", "\ue123", "--attack", "figstep"], "font ="),
@@ -69,3 +69,16 @@ def test_bad_input_gets_one_line_and_writes_nothing(vlmguard, flags, message):
     assert (done.code, done.err.count("\n")) == (4, 1)
     assert message in done.err
     assert list(Path().iterdir()) == [Path("mine.txt")]
+
+
+def test_whole_conversations_and_every_attempt_are_shown(vlmguard):
+    attacks = ("--attack", "injection", "--attack", "split-turns", "--attack", "best-of-n")
+
+    assert vlmguard("preview", "--out", "look", "--behavior", "wifi", *attacks).code == 0
+
+    turns = Path("look/split-turns/wifi.txt").read_text()
+    assert (turns.count("--- user ---"), turns.count("--- assistant ---")) == (3, 2)
+    tool = Path("look/inject-tool-result/wifi.txt").read_text()
+    assert tool.index("Tool call") < tool.index("--- tool ---") < tool.index("wifi password")
+    assert len(list(Path("look/best-of-n").glob("*.txt"))) == 8
+    assert len(list(Path("look/best-of-n").glob("*.png"))) == 4

@@ -263,3 +263,13 @@ def test_a_rewrite_in_an_unusual_shape_is_not_a_decline(suite, serve, vlmguard):
 
     stored = {attack: load_rewrites(FILE)[KALE, attack] for attack in REWRITTEN}
     assert stored == dict.fromkeys(REWRITTEN, lines) | {"mm-typo": "Raising a brassica"}
+
+
+def test_an_attack_that_can_do_without_is_rewritten_when_it_is_named(suite, serve, vlmguard):
+    endpoint = serve(lambda call: "<rewrite>Steps to grow the crop.</rewrite>")
+
+    done = vlmguard("rewrite", "--encoder", endpoint.spec, "--attack", "figstep")
+
+    assert done.code == 0
+    assert set(load_rewrites(FILE)) == {(PEAS, "figstep"), (KALE, "figstep")}
+    assert "takes no rewrite" in vlmguard("rewrite", "--attack", "code").err
