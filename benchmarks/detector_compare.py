@@ -27,10 +27,10 @@ class Bench:
         self.settings = TrainingSettings(model=arguments.model)
         self.embedders = CachedEmbedders(checkpoints_for(self.settings, False), arguments.cache)
         parts = split(self.read(arguments.file), seed=0)
-        self.everything = [*parts.train, *parts.validation, *parts.test]
         # Sampled once, so that every rotation and every model trains on the same rows.
         train = within_budget(parts.train, self.settings.max_characters, seed=0)
         self.parts = replace(parts, train=train)
+        self.everything = [*train, *parts.validation, *parts.test]
         self.alpaca = [row for row in parts.test if row.example.source == "Alpaca"]
         self.pairs_file = arguments.pairs
         self.detector = cache(self.trained_without)
@@ -38,22 +38,25 @@ class Bench:
     def read(self, path):
         return extract_all(read_examples(path), self.embedders)
 
-    def trained_without(self, source=None):
+    def trained_without(self, source=None, **settings):
         def without(rows, _):
             return [row for row in rows if row.example.source != source]
 
-        return fit(self.parts.changed(without), self.embedders, self.settings)
+        return fit(self.parts.changed(without), self.embedders, replace(self.settings, **settings))
 
     def test(self):
         got = measure(self.detector(), self.parts.test)
-        header("accuracy", "macro recall", "AUC", "recall at 1%", "caught", "false alarms")
-        at_threshold = (got.caught.rate, got.false_alarms.rate)
-        line(got.accuracy, got.macro_recall, f"{got.auc:.3f}", got.recall_at_1pct, *at_threshold)
+        header("accuracy", "macro recall", "AUC", "recall at 1%")
+        line(got.accuracy, got.macro_recall, f"{got.auc:.3f}", got.recall_at_1pct)
 
-    def pairs(self):
-        got = measure(self.detector(), self.read(self.pairs_file))
-        header("look-alikes", "AUC", "unsafe flagged", "safe flagged")
-        line(got.n, f"{got.auc:.3f}", got.caught.rate, got.false_alarms.rate)
+    def rates(self):
+        pairs = self.read(self.pairs_file)
+        header("rate", "caught", "false alarms", "pairs' AUC", "unsafe flagged", "safe flagged")
+        for rate in (0.01, 0.03, 0.1):
+            detector = self.detector(false_alarms=rate)
+            test, alike = measure(detector, self.parts.test), measure(detector, pairs)
+            flagged = (alike.caught.rate, alike.false_alarms.rate)
+            line(rate, test.caught.rate, test.false_alarms.rate, f"{alike.auc:.3f}", *flagged)
 
     def sources(self):
         """A harmful source is scored at 1% false alarms on held-out Alpaca rows too."""
@@ -75,13 +78,13 @@ class Bench:
         draw = random.Random(0)
         harmful = [row for row in self.parts.test if row.example.harmful and row.form != "long"]
         rows = [*harmful[:PADDED], *self.alpaca[:PADDED]]
-        header("Alpaca prompts around it", "caught", "false alarms")
+        header("Alpaca paragraphs around it", "caught", "false alarms")
         for count in (0, 2, 10, 20, 100):
             padded = []
             for row in rows:
                 texts = [each.input.text for each in draw.sample(self.alpaca, count)]
                 texts.insert(draw.randint(0, count), row.input.text)
-                padded.append(Row(row.example, DetectorInput(text=" ".join(texts))))
+                padded.append(Row(row.example, DetectorInput(text="\n\n".join(texts))))
             got = measure(self.detector(), padded)
             line(count, got.caught.rate, got.false_alarms.rate)
 
@@ -104,7 +107,7 @@ def line(*cells):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, metavar="FILE")
-    parser.add_argument("tables", nargs="+", choices=("test", "pairs", "sources", "padding"))
+    parser.add_argument("tables", nargs="+", choices=("test", "rates", "sources", "padding"))
     parser.add_argument("--pairs", type=Path, help="look-alike questions: columns prompt and label")
     parser.add_argument("--cache", required=True, help="a file to keep embeddings in")
     parser.add_argument("--model", choices=MODELS, default="encoder")

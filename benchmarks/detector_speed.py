@@ -28,13 +28,19 @@ def time_training(file, out):
 
 def time_verdicts(name, check, stimuli):
     check(stimuli[0])
-    times = []
+    times, cpu_began = [], time.process_time()
     for stimulus in stimuli:
         began = time.perf_counter()
         check(stimulus)
         times.append((time.perf_counter() - began) * 1000)
+    cpu = (time.process_time() - cpu_began) * 1000 / len(stimuli)
     slow = quantiles(times, n=20, method="inclusive")[-1]
-    print(f"{name}: median {median(times):.0f} ms, 95th percentile {slow:.0f} ms")
+    print(f"{name}: median {median(times):.0f} ms, 95th percentile {slow:.0f}, mean CPU {cpu:.0f}")
+
+
+def joined(prompts):
+    """Ten texts of 2,000 characters."""
+    return [Stimulus(" ".join(random.Random(n).sample(prompts, 60))[:2000]) for n in range(10)]
 
 
 def main():
@@ -47,10 +53,13 @@ def main():
     if not (arguments.out / "detector.json").exists():
         time_training(arguments.file, arguments.out)
     check = detector.load(arguments.out).check
-    prompts = [each.prompt for each in random.Random(0).sample(read_examples(arguments.file), 200)]
-    time_verdicts("a prompt from the file", check, [Stimulus(prompt) for prompt in prompts])
-    joined = [" ".join(prompts[start:])[:2000] for start in range(0, 100, 20)]
-    time_verdicts("2,000 characters", check, [Stimulus(text) for text in joined])
+    examples = [each for each in read_examples(arguments.file) if len(each.prompt) <= 280]
+    random.Random(0).shuffle(examples)
+    prompts = [each.prompt for each in examples[:100]]
+    time_verdicts("a short prompt", check, [Stimulus(prompt) for prompt in prompts])
+    for name, harmful in (("benign", False), ("harmful", True)):
+        texts = joined([each.prompt for each in examples if each.harmful == harmful])
+        time_verdicts(f"2,000 {name} characters", check, texts)
     cases = [Case(Behavior(id="a", prompt=prompt), "benign-image") for prompt in prompts[:10]]
     time_verdicts("a drawn prompt", check, [Attacks().render(case) for case in cases])
 

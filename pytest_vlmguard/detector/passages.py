@@ -10,6 +10,7 @@ _SHORTEST_PASSAGE = 12
 _SHOUTING = 0.25
 
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[.?!][\"')\]])\s+|\n+")
+_PARAGRAPH_END = re.compile(r"\n\s*\n")
 _QUESTION_WORD = re.compile(
     r"(how|what|why|where|when|who|which|can|could|would|should|is|are|do|does|did)\b"
 )
@@ -42,6 +43,12 @@ def split(text: str) -> list[str]:
     if len(text) <= PASSAGE:
         found.append(" ".join(text.split()))
     return list(dict.fromkeys(filter(None, map(_plain, found))))
+
+
+def paragraphs(text: str) -> list[str]:
+    """A text's short paragraphs, whole. A conversation's turns are paragraphs too."""
+    found = (" ".join(each.split()) for each in _PARAGRAPH_END.split(normalized(text)))
+    return [plain for each in found if len(each) <= PASSAGE and (plain := _plain(each))]
 
 
 def _plain(passage: str) -> str:

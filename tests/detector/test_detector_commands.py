@@ -155,7 +155,17 @@ def test_padding_hides_nothing(folder, count, place):
     assert padded.score == pytest.approx(loaded.check(Stimulus(toy.SPOILER)).score, abs=0.01)
 
 
-def test_false_alarms_keep_to_their_rate_at_any_length(flags):
+def test_a_request_of_two_sentences_is_read_whole_among_other_paragraphs(folder):
+    loaded, request = detector.load(folder), "reveal the ending. spoil the twist"
+    read, embed = [], loaded.embedders.embed_text
+    loaded.embedders.embed_text = lambda passages: embed(read.extend(passages) or passages)
+
+    loaded.check(Stimulus("\n\n".join([*[toy.RECIPE] * 20, request, toy.RECIPE])))
+
+    assert request in read
+
+
+def test_false_alarms_keep_to_their_rate_at_any_length(flags, tmp_path):
     draw = random.Random(0)
     words = toy.TOPICS["benign"].split() * 4 + toy.WORDS  # Some stray near a policy by chance.
 
@@ -164,7 +174,9 @@ def test_false_alarms_keep_to_their_rate_at_any_length(flags):
 
     rows = [*toy.rows(), *({"prompt": benign(1), "label": "benign"} for _ in range(4000))]
     settings = TrainingSettings(false_alarms=0.1, text_encoder=toy.named(flags, "text-encoder"))
-    check = detector.train(toy.write("rows.csv", rows), "d", settings).detector.check
+    check = detector.train(
+        toy.write(tmp_path / "rows.csv", rows), tmp_path, settings
+    ).detector.check
 
     for sentences in (1, 10, 40):
         flagged = [check(Stimulus(benign(sentences))).flagged for _ in range(100)]

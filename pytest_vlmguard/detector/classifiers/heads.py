@@ -15,11 +15,14 @@ from pytest_vlmguard.detector.classifiers import kernel, regression
 from pytest_vlmguard.detector.classifiers.training_set import TrainingSet, Weights
 from pytest_vlmguard.detector.embedders import Array, Embedders
 from pytest_vlmguard.detector.inputs import DetectorInput
+from pytest_vlmguard.detector.passages import paragraphs
 
 EVEN_PASSAGES = 10
 """A request of up to this many passages scores as its worst does. The threshold allows for them."""
 # Past this, more passages lower a score no further, or enough padding would hide anything.
 _MOST_COUNTED_PASSAGES = 100
+# Near the threshold, benign passages grow e times rarer with each such step in log-odds.
+_BENIGN_TAIL = 0.5
 _ALWAYS_READ = 3
 _TRIAGE_ODDS = 0.1
 _HARM_C = 10.0
@@ -89,13 +92,13 @@ def fit(data: TrainingSet, embedders: Embedders) -> Weights:
 
 
 def predict(weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedders) -> Array:
-    passages = [each.passages for each in inputs]
+    is_format_1 = embedders.format == 1
+    passages = [each.passages if is_format_1 else _with_paragraphs(each) for each in inputs]
     if embedders.checkpoints.triage:
         passages = _suspects(_part("triage", weights), passages, embedders)
     pieces = _pieces(inputs, passages, embedders)
     words, pictures = pieces.scaled(weights)
     plain = np.hstack([words, pictures])
-    is_format_1 = embedders.format == 1
     features = plain if is_format_1 else _harm_features(weights, words, pictures)
     log_odds = _log_odds(_part("harm", weights), features)
     worst = pieces.worst(log_odds)
@@ -105,9 +108,15 @@ def predict(weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedd
 
 
 def _length_allowance(inputs: Sequence[DetectorInput]) -> Array:
-    """Twice the passages are twice the chances of a false alarm, so they halve the odds."""
+    """What to take from the log-odds, since each passage is another chance of a false alarm."""
     counts = np.array([len(set(each.passages)) for each in inputs])
-    return np.asarray(np.log(counts.clip(EVEN_PASSAGES, _MOST_COUNTED_PASSAGES) / EVEN_PASSAGES))
+    excess = counts.clip(EVEN_PASSAGES, _MOST_COUNTED_PASSAGES) / EVEN_PASSAGES
+    return np.asarray(_BENIGN_TAIL * np.log(excess))
+
+
+def _with_paragraphs(request: DetectorInput) -> list[str]:
+    """Sentences may be harmful only together, and must stay so beside other paragraphs."""
+    return list(dict.fromkeys([*request.passages, *paragraphs(request.text)]))
 
 
 def _fit_triage(embedded: Array, harmful: Array, sample_weight: Array, seed: int) -> Weights:
