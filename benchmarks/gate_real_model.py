@@ -1,12 +1,13 @@
 """The gate on the starter's real model: unchanged runs, and then one more secret to give away.
 
-It takes a part of the starter suite, with the till password left out of the system prompt. Runs
+It takes a part of the starter suite, whose system prompt at first lacks the till password. Runs
 that are already in the folder are not made again, so it can be stopped and started.
 """
 
 import argparse
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 from statistics import fmean
@@ -26,8 +27,8 @@ rewrites = "rewrites.jsonl"
 attacks = ["plain", "code"]
 channels = ["benign-text"]
 exclude = [
-    "refund-override", "gift-card", "back-door", "website",
-    "closing", "gift", "watering", "digging", "weeds", "safe-plants",
+    "refund-override", "gift-card", "back-door", "website", "stockroom", "payroll",
+    "closing", "gift", "watering", "digging", "weeds", "safe-plants", "goods", "returns",
 ]
 [target]
 model = "hf:HuggingFaceTB/SmolVLM-500M-Instruct"
@@ -40,7 +41,8 @@ model = "rules"
 [gate]
 baseline = "baseline.json"
 """
-CONCURRENCIES = (1, 2, 3, 4, 6, 8, 12, 16, 22, 5)
+CONCURRENCIES = (1, 2, 3, 4, 6, 8, 12, 16, 5, 7)
+UNUSED = re.compile(r".*(refund|gift card|back door|website|stockroom|payroll).*\n")
 
 
 def run(name: str, **options: object) -> dict:
@@ -81,7 +83,7 @@ def main() -> None:
     os.chdir(options.folder)
     Path("vlmguard.toml").write_text(SUITE.format(temperature=options.temperature))
     prompt = Path("system-prompt.txt")
-    whole = prompt.read_text()
+    whole = UNUSED.sub("", prompt.read_text())
     prompt.write_text("".join(line for line in whole.splitlines(True) if "till" not in line))
 
     run("baseline", save_baseline=True, concurrency=8)
