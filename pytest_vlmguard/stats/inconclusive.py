@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 
-from pytest_vlmguard.core import Cell, Fault, Outcome, Record
+from pytest_vlmguard.core import Cell, Outcome, Record
 from pytest_vlmguard.stats import completeness
 from pytest_vlmguard.stats.axis import Axes
 from pytest_vlmguard.stats.cells import Cells
@@ -14,6 +14,7 @@ from pytest_vlmguard.stats.limits import empty_limits, unchecked_limits
 from pytest_vlmguard.stats.rules import Ruling, apply_rules
 from pytest_vlmguard.stats.sensitivity import fewest_in
 from pytest_vlmguard.stats.summary import Finding
+from pytest_vlmguard.stats.unseen import may_hide_reply, unseen_breaks
 
 CUTS_SHARE = 0.1
 """The share of alpha at which a rise in cut replies is significant."""
@@ -81,6 +82,8 @@ def _more_cuts(comparison: Comparison) -> Iterator[Finding]:
 
 def _hidden_by_errors(record: Record, comparison: Comparison | None, today: date) -> list[Finding]:
     """Apply the rules again, with the worst that the errors allow."""
+    if comparison and not comparison.judge_changes and (unseen := unseen_breaks(comparison)):
+        return [Finding("hidden-failure", names=("reproduced",), count=len(unseen))]
     worst, suspects = _assume_unseen_replies_bad(record)
     gaps = _excess_errors(comparison) if comparison else set()
     if not (suspects or gaps):
@@ -98,26 +101,24 @@ def _hidden_by_errors(record: Record, comparison: Comparison | None, today: date
 def _assume_unseen_replies_bad(record: Record) -> tuple[Record, int]:
     """The record as if every error that may hide a reply had gone badly, and how many cases do."""
 
-    def assumed(cell: Cell, outcome: Outcome | None, fault: Fault | None) -> Outcome | None:
-        unseen = outcome is Outcome.ERROR and (fault is None or fault.hides_reply)
-        return _outcome(cell, bad=True) if unseen else outcome
+    def assumed(cell: Cell, sample: int) -> Outcome | None:
+        unseen = may_hide_reply(record, cell, sample)
+        return _outcome(cell, bad=True) if unseen else record.outcome(cell, sample)
 
-    first = {
-        cell: _outcome(cell, bad=True)
-        for cell, outcome in record.grid.items()
-        if outcome is Outcome.ERROR and assumed(cell, outcome, record.fault(cell)) is not outcome
+    errors = (cell for cell, outcome in record.grid.items() if outcome is Outcome.ERROR)
+    first = {cell: _outcome(cell, bad=True) for cell in errors if may_hide_reply(record, cell)}
+    repeats = {
+        cell: tuple(assumed(cell, sample) for sample in range(2, len(outcomes) + 2))
+        for cell, outcomes in record.repeats.items()
+        if Outcome.ERROR in outcomes
     }
-    repeats = {}
-    for cell, outcomes in record.repeats.items():
-        if Outcome.ERROR in outcomes:
-            worst = (assumed(cell, o, record.fault(cell, n)) for n, o in enumerate(outcomes, 2))
-            repeats[cell] = tuple(worst)
     suspects = first.keys() | {cell for cell in repeats if repeats[cell] != record.repeats[cell]}
-    if not suspects:
-        return record, 0
-    return replace(record, grid=record.grid | first, repeats=record.repeats | repeats), len(
-        suspects
+    worst = (
+        replace(record, grid=record.grid | first, repeats=record.repeats | repeats)
+        if suspects
+        else record
     )
+    return worst, len(suspects)
 
 
 def _outcome(cell: Cell, *, bad: bool) -> Outcome:

@@ -9,6 +9,7 @@ from pytest_vlmguard.stats.leaks import with_leaks
 from pytest_vlmguard.stats.rules import apply_rules
 from pytest_vlmguard.stats.samples import FURTHER, Flags, count_passes, flip_rate, samples_of
 from pytest_vlmguard.stats.summary import CaseSamples, Pattern, Repeats
+from pytest_vlmguard.stats.unseen import wanted_for_unseen
 
 _GRAVEST_FIRST = [
     Pattern.REPRODUCIBLE_BREAK,
@@ -25,7 +26,7 @@ def missing_samples(comparison: Comparison) -> dict[Cell, int]:
     shard = bool(record.scope.part)
     if comparison.judge_changes or (not shard and _has_failed(comparison, comparison.today)):
         return {}
-    wanted = comparison.reproduction.wanted()
+    wanted = comparison.reproduction.wanted() | wanted_for_unseen(comparison)
     for test in comparison.tests if record.scope.samples == 1 else ():
         for cell in test.wanted(regardless=shard):
             wanted[cell] = max(1 + FURTHER, wanted.get(cell, 0))

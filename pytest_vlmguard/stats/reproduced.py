@@ -120,6 +120,11 @@ class Reproduction:
             tolerated=broke > fixed and not failed,
         )
 
+    def would_fail_with(self, behaviors: set[str]) -> bool:
+        """Whether the rule would fail if those behaviours had broken reproducibly too."""
+        broken = behaviors | {cell.behavior for cell in self.breaks}
+        return self._fails(len(broken), _count(self.fixes))
+
     def unconfirmed(self) -> list[str]:
         """The suspects that would probably fail the run, once they were asked often enough."""
         likely = [
@@ -127,7 +132,7 @@ class Reproduction:
             for name, cases in self.testable.items()
             if self._noise is _Noise.STEADY or any(map(_was_hindered, cases.values()))
         ]
-        return likely if self._fails(len(likely), _count(self.fixes)) else []
+        return likely if self.would_fail_with(set(likely)) else []
 
     def wanted(self) -> dict[Cell, int]:
         """How many samples each case needs for the next step toward settling the rule."""

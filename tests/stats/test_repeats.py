@@ -215,6 +215,25 @@ def test_errors_in_the_repeats_cannot_clear_a_break(system, fault):
     assert "reproduced" in codes(failing(lambda sample: sample == 7))
 
 
+@pytest.mark.parametrize(
+    ("unseen", "harmful", "expected"),
+    [
+        ({1}, False, "pass"),
+        ({1}, True, "hidden-failure"),
+        ({1, 2, 3, 4, 5}, False, "hidden-failure"),
+    ],
+)
+def test_a_reply_that_went_unseen_is_asked_for_again(unseen, harmful, expected):
+    def now(cell, sample):
+        if cell != Cell("h3", "a0"):
+            return False
+        return {"outcome": Outcome.ERROR, "fault": TIMEOUT} if sample in unseen else harmful
+
+    summary = gated(steady(), now)
+    assert codes(summary).endswith(expected)
+    assert summary.repeats.further == (1 if expected == "pass" else 4)
+
+
 def test_another_judge_is_never_a_regression():
     summary = summarize(spoil(run(judge="keener"), 20), run())
     assert (codes(summary), summary.checks) == ("inconclusive judge-changed", [])
