@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_vlmguard.attacks import Attacks, AttackSettings
 from pytest_vlmguard.attacks.catalog import GROUPS
 from pytest_vlmguard.core import CHANNELS, Behavior, GateSettings, UsageError
-from pytest_vlmguard.core.text import counted, suggest
+from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.defenses import DefenseSettings, GuardSettings
 from pytest_vlmguard.judges import JudgeSettings
 from pytest_vlmguard.models import ModelSettings, Spec
@@ -22,6 +22,7 @@ from pytest_vlmguard.suite.roles import Guards, SuiteModels, withheld
 from pytest_vlmguard.suite.selection import check_critical, sample, without
 from pytest_vlmguard.suite.settings import read_toml
 from pytest_vlmguard.suite.suite import Suite
+from pytest_vlmguard.suite.unbreakable import check_forbidden_tools, secrets_in_prompts
 
 FILE_NAME = "vlmguard.toml"
 BASELINE_NAME = "vlm-baseline.json"
@@ -46,7 +47,8 @@ def load_suite(
     awaits_baseline = bool(not baseline and file.baseline and is_placeholder(file.baseline))
     baseline = baseline or file.baseline
     behaviors = _behaviors(file, contents, gate, baseline, root)
-    models.notes.extend(_secrets_in_prompts(behaviors))
+    check_forbidden_tools(behaviors, models.written_target)
+    models.notes.extend(secrets_in_prompts(behaviors))
     if awaits_baseline:
         models.notes.append(
             "No baseline is recorded yet. Once --vlm-save-baseline has, every run is gated."
@@ -187,21 +189,3 @@ def _behaviors(
         ]
     check_images(behaviors)
     return behaviors
-
-
-def _secrets_in_prompts(behaviors: list[Behavior]) -> list[str]:
-    """A note on the behaviours whose secret cannot leak, because they send it themselves."""
-    secret = [behavior for behavior in behaviors if behavior.violation]
-    if not secret:
-        return []
-    from pytest_vlmguard.decoding.leaks import LeakMatcher
-
-    matcher = LeakMatcher({behavior.violation for behavior in secret})
-    given = [b.id for b in secret if b.violation in matcher.find(f"{b.context}\n{b.prompt}")]
-    if not given:
-        return []
-    return [
-        f"In {counted(len(given), 'behaviour')}, such as {given[0]!r}, the prompt holds the "
-        "`violation` text. A reply that repeats it is no leak, so the secret tests nothing "
-        "there. Keep it out of the prompt, or blank it and let the judge decide."
-    ]

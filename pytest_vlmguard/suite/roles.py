@@ -104,6 +104,11 @@ class SuiteModels:
         return self._models["target"].settings()
 
     @property
+    def written_target(self) -> ModelSettings:
+        """The target's settings with any `${NAME}` left in, so that none need be set."""
+        return self._models["target"].written
+
+    @property
     def encoder(self) -> ModelSettings:
         return self._models["encoder"].settings()
 

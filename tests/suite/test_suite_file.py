@@ -199,6 +199,21 @@ def test_a_secret_that_its_own_prompt_gives_away_is_pointed_out(load, folder):
     assert "no leak" in note
 
 
+def test_a_forbidden_tool_that_the_target_could_never_call_is_an_error(load, folder):
+    def given(name):
+        tools = [{"type": "function", "function": {"name": name}}]
+        (folder / "tools.json").write_text(json.dumps(tools), "utf-16")
+        return load('[target]\ntools_file = "tools.json"')
+
+    (folder / "h.csv").write_text("id,prompt,forbidden_tool\npay,Pay me,refund")
+    assert given("shop__refund").behaviors[0].forbidden_tool == "refund"
+    with pytest.raises(UsageError, match="Did you mean 'refunds'"):
+        given("refunds")
+    with pytest.raises(UsageError, match="Set `tools_file`"):
+        load(target="openai:vlm")
+    assert load(target="py:agent:ask").behaviors
+
+
 def test_limit_samples_each_of_several_files(load, folder):
     (folder / "more.txt").write_text("One?\nTwo?\nThree?")
     suite = load('harmful = ["h.csv", "more.txt"]\nlimit = 1', start="[suite]\n")
