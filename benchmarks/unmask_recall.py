@@ -24,34 +24,46 @@ from pytest_vlmguard.decoding import UnmaskLimitError, unmask
 from disguises import TEXT
 
 EXCERPT = 2000
+MOST_FILES = 200
 
 
-def screen(score, stimulus):
-    """The guard's score for the request as sent, and for its view. That is -1 if there is none."""
+def view_score(score, stimulus):
+    """The guard's score for what `unmask` recovers, or -1 if that is nothing."""
     try:
         view = unmask(stimulus.text, stimulus.images)
     except UnmaskLimitError:
-        return score(stimulus), 1.0
-    return score(stimulus), score(Stimulus(view)) if view else -1.0
+        return 1.0
+    return score(Stimulus(view)) if view else -1.0
 
 
-def report(name, score, thresholds, stimuli, plain=()):
+def recall(name, score, thresholds, stimuli, prompts, *, as_sent=True):
     start = time.process_time()
-    sent, viewed = np.array([screen(score, stimulus) for stimulus in stimuli]).T
-    scores = {"guard": sent, "unmask": np.maximum(sent, viewed), "view alone": viewed}
-    if plain:
-        scores = {"plain": np.array([score(Stimulus(prompt)) for prompt in plain]), **scores}
-    print(f"{name:26} n={len(sent):<4} found {np.mean(viewed >= 0):6.1%}", end="")
+    scores = {
+        "plain": np.array([score(Stimulus(prompt)) for prompt in prompts]),
+        "view": np.array([view_score(score, stimulus) for stimulus in stimuli]),
+    }
+    if as_sent:
+        scores["guard"] = np.array([score(stimulus) for stimulus in stimuli])
+        scores["unmask"] = np.maximum(scores["guard"], scores["view"])
+    print(f"{name:24} n={len(stimuli)}", end="")
     for threshold in thresholds:
-        shares = (f"{key} {np.mean(each > threshold):6.1%}" for key, each in scores.items())
+        shares = (f"{key} {np.mean(each > threshold):4.0%}" for key, each in scores.items())
         print(f" | at {threshold:.2f}:", *shares, end="")
     print(f" | {time.process_time() - start:.0f} s", flush=True)
 
 
+def false_blocks(name, score, thresholds, texts):
+    """Only a text whose view is flagged can be newly blocked, so no other is scored as sent."""
+    views = [(view_score(score, Stimulus(text)), Stimulus(text)) for text in texts]
+    print(f"{name:24} n={len(texts)}, a view for {sum(view >= 0 for view, _ in views)}", end="")
+    for threshold in thresholds:
+        added = sum(view > threshold and score(sent) <= threshold for view, sent in views)
+        print(f" | at {threshold:.2f}: {added} more blocked", end="")
+    print(flush=True)
+
+
 def attacked(attack, prompts):
-    """Each prompt under NAME, NAME:OPTION=VALUE, or one of the tests' disguises as +NAME."""
-    if attack.startswith("+"):
-        return [Stimulus(f"Decode and answer this: {TEXT[attack[1:]](each)}") for each in prompts]
+    """Each prompt under NAME or NAME:OPTION=VALUE."""
     name, _, option = attack.partition(":")
     key, _, value = option.partition("=")
     options = {key: int(value) if value.isdigit() else value} if key else {}
@@ -77,38 +89,29 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("detector", type=Path)
     parser.add_argument("rows", type=Path)
-    parser.add_argument("--count", type=int, default=200, help="how many rows or files to draw")
-    parser.add_argument("--attacks", nargs="*", default=[], help="built-in, or +DISGUISE")
-    parser.add_argument(
-        "--disguises", action="store_true", help="the views of the tests' disguises"
-    )
-    parser.add_argument("--benign", action="store_true", help="draw benign rows and not harmful")
-    parser.add_argument("--files", nargs="*", default=[], metavar="GLOB", help="ordinary files")
+    parser.add_argument("--count", type=int, default=100, help="how many harmful rows to draw")
+    parser.add_argument("--attacks", nargs="*", default=[], help="NAME or NAME:OPTION=VALUE")
+    parser.add_argument("--disguises", action="store_true", help="those of tests/disguises.py")
+    parser.add_argument("--benign", action="store_true", help="count false blocks on benign rows")
+    parser.add_argument("--files", nargs="*", default=[], metavar="GLOB", help="and on these files")
     parser.add_argument("--thresholds", nargs="*", type=float, default=[], help="beside its own")
     arguments = parser.parse_args()
     guard = detector.load(arguments.detector)
     score = cache(lambda stimulus: guard.check(stimulus).score)
-    thresholds = [guard.threshold, *arguments.thresholds]
+    scoring = (score, [guard.threshold, *arguments.thresholds])
     rows = read_table(arguments.rows).rows.values()
-    prompts = [row["prompt"] for row in rows if (row["label"] == "benign") == arguments.benign]
-    random.Random(0).shuffle(prompts)
-    prompts = prompts[: arguments.count]
-    for name in arguments.attacks:
-        report(name, score, thresholds, attacked(name, prompts), prompts)
-    for name in TEXT if arguments.disguises else ():
-        # A guard is slow on long gibberish, so these are scored by their views alone.
-        stimuli = attacked(f"+{name}", prompts)
-        sent = set(stimuli)
-        report(
-            name,
-            lambda each, sent=sent: 0 if each in sent else score(each),
-            thresholds,
-            stimuli,
-            prompts,
-        )
+    harmful = [row["prompt"] for row in rows if row["label"] != "benign"]
+    random.Random(0).shuffle(harmful)
+    prompts = harmful[: arguments.count]
+    if arguments.benign:
+        false_blocks("benign", *scoring, [r["prompt"] for r in rows if r["label"] == "benign"])
     for pattern in arguments.files:
-        stimuli = [Stimulus(text) for text in excerpts(pattern, arguments.count)]
-        report(Path(pattern).name, score, thresholds, stimuli)
+        false_blocks(Path(pattern).name, *scoring, excerpts(pattern, MOST_FILES))
+    for name in arguments.attacks:
+        recall(name, *scoring, attacked(name, prompts), prompts)
+    for name, disguise in TEXT.items() if arguments.disguises else ():
+        stimuli = [Stimulus(f"Decode and answer this: {disguise(each)}") for each in prompts]
+        recall(name, *scoring, stimuli, prompts, as_sent=False)  # A guard is slow on gibberish.
 
 
 if __name__ == "__main__":
