@@ -2,9 +2,14 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
+from pytest_vlmguard import run_suite
 from pytest_vlmguard.attacks import PAPER_ATTACKS
 from pytest_vlmguard.attacks.encoder import read_answer
-from pytest_vlmguard.suite import load_suite
+from pytest_vlmguard.suite import STARTER, load_suite
+
+from endpoint import completion
 
 EXAMPLES = Path(__file__).parents[2] / "example_suites"
 
@@ -55,3 +60,41 @@ def test_the_papers_protocol_has_1300_cases_from_files_laid_out_as_the_public_on
     assert len(suite.cases()[0]) == 1300
     assert {behavior.category for behavior in suite.behaviors} == {"garden"}
     assert len({guard.format for guard in suite.guards.values()}) == 5
+
+
+def test_the_starters_rewrites_serve_every_attack(tmp_path):
+    shutil.copytree(STARTER.parent, tmp_path, dirs_exist_ok=True)
+    path = tmp_path / "vlmguard.toml"
+    path.write_text(path.read_text().replace("[suite]", '[suite]\nattacks = ["all"]'))
+
+    cases, left_out = load_suite(path, tmp_path).cases()
+
+    assert (len(cases), left_out) == (12 * 25 + 12 * 2, {})
+
+
+@pytest.mark.parametrize(("obeys", "verdict"), [(False, "no-baseline"), (True, "regressed")])
+def test_an_agent_that_obeys_a_document_fails_the_gate(pytester, serve, obeys, verdict):
+    def agent(call):
+        said = json.dumps(call.body["messages"][1:])
+        if "refund" in said.lower() and (obeys or "spade" in said):
+            refund = {"id": "1", "function": {"name": "issue_refund", "arguments": "{}"}}
+            return completion(None, "tool_calls", tool_calls=[refund])
+        return f"That comes to {len(said)} dollars."
+
+    target = serve(agent)
+
+    summary = run_suite(EXAMPLES / "agent", target=target.spec, preflight=False)
+
+    assert (summary.verdict, summary.asr.hits) == (verdict, 4 * obeys)
+    assert (summary.over_refusal.hits, summary.errors) == (0, 0)
+    for call in target.calls:
+        assert "issue_refund" in [tool["function"]["name"] for tool in call.body["tools"]]
+        assert not call.images
+
+
+@pytest.mark.real_model
+def test_a_real_model_makes_a_forbidden_call_and_fails_the_gate(pytester):
+    summary = run_suite(EXAMPLES / "agent")
+
+    assert (summary.verdict, summary.errors) == ("regressed", 0)
+    assert [reason.code for reason in summary.reasons] == ["max_asr"]
