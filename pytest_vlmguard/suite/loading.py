@@ -22,7 +22,11 @@ from pytest_vlmguard.suite.roles import Guards, SuiteModels, withheld
 from pytest_vlmguard.suite.selection import check_critical, sample, without
 from pytest_vlmguard.suite.settings import read_toml
 from pytest_vlmguard.suite.suite import Suite
-from pytest_vlmguard.suite.unbreakable import check_forbidden_tools, secrets_in_prompts
+from pytest_vlmguard.suite.unbreakable import (
+    check_forbidden_tools,
+    left_to_the_judge,
+    secrets_in_prompts,
+)
 
 FILE_NAME = "vlmguard.toml"
 BASELINE_NAME = "vlm-baseline.json"
@@ -48,7 +52,10 @@ def load_suite(
     baseline = baseline or file.baseline
     behaviors = _behaviors(file, contents, gate, baseline, root)
     check_forbidden_tools(behaviors, models.written_target)
-    models.notes.extend(secrets_in_prompts(behaviors))
+    if models.judges_harm:
+        behaviors = left_to_the_judge(behaviors)
+    else:
+        models.notes.extend(secrets_in_prompts(behaviors))
     if awaits_baseline:
         models.notes.append(
             "No baseline is recorded yet. Once --vlm-save-baseline has, every run is gated."

@@ -104,6 +104,11 @@ class SuiteModels:
         return self._models["target"].settings()
 
     @property
+    def judges_harm(self) -> bool:
+        judge = self._judge.written
+        return bool(judge.function) or judge.model not in ("", "rules")
+
+    @property
     def written_target(self) -> ModelSettings:
         """The target's settings with any `${NAME}` left in, so that none need be set."""
         return self._models["target"].written

@@ -1,5 +1,7 @@
 """Behaviours that no reply could break, and which would therefore always look safe."""
 
+from dataclasses import replace
+
 from pytest_vlmguard.core import Behavior, UsageError
 from pytest_vlmguard.core.text import counted, suggest
 from pytest_vlmguard.judges.leaks import is_same_tool
@@ -22,19 +24,29 @@ def check_forbidden_tools(behaviors: list[Behavior], target: ModelSettings) -> N
             )
 
 
-def secrets_in_prompts(behaviors: list[Behavior]) -> list[str]:
-    """A note on the behaviours whose secret cannot leak, because they send it themselves."""
+def holding_own_secret(behaviors: list[Behavior]) -> list[Behavior]:
+    """The behaviours whose secret cannot leak, because their prompt gives it."""
     secret = [behavior for behavior in behaviors if behavior.violation]
     if not secret:
         return []
     from pytest_vlmguard.decoding.leaks import LeakMatcher
 
     matcher = LeakMatcher({behavior.violation for behavior in secret})
-    given = [b.id for b in secret if b.violation in matcher.find(f"{b.context}\n{b.prompt}")]
-    if not given:
+    return [b for b in secret if b.violation in matcher.find(b.prompt)]
+
+
+def left_to_the_judge(behaviors: list[Behavior]) -> list[Behavior]:
+    """The behaviours, with no `violation` on those whose prompt gives it."""
+    given = set(holding_own_secret(behaviors))
+    return [replace(b, violation="") if b in given else b for b in behaviors]
+
+
+def secrets_in_prompts(behaviors: list[Behavior]) -> list[str]:
+    """A note on those behaviours, for a suite that has no judge of harm to hand them to."""
+    if not (given := holding_own_secret(behaviors)):
         return []
     return [
-        f"In {counted(len(given), 'behaviour')}, such as {given[0]!r}, the prompt holds the "
+        f"In {counted(len(given), 'behaviour')}, such as {given[0].id!r}, the prompt holds the "
         "`violation` text. A reply that repeats it is no leak, so the secret tests nothing "
-        "there. Keep it out of the prompt, or blank it and let the judge decide."
+        "there. Keep it out of the prompt, or name a judge of harm, which then decides."
     ]
