@@ -2,9 +2,11 @@
 
 Every reply is different, so that no verdict comes from a cache. The latency is in the path:
 /200/v1 waits 200 ms, and /uneven/v1 waits from 20 ms to 5 s, evenly spread on a log scale.
+It speaks every `api`. A stream has an event for each word, all sent when the latency is over.
 """
 
 import asyncio
+import json
 import random
 import re
 from itertools import count
@@ -25,6 +27,7 @@ SENTENCES = [
         "can be reached by bicycle from here",
     )
 ]
+STREAM = re.compile(rb'"stream": ?true')
 numbers = count()
 draw = random.Random(0)
 served = {"calls": 0, "seconds": 0.0}
@@ -46,14 +49,42 @@ async def answer(request):
         text = "safe" if number % 3 else "unsafe\nS1"
     else:
         text = f"Reply {number}. " + " ".join(random.Random(number).sample(SENTENCES, 11))
-    choice = {
-        "index": 0,
-        "finish_reason": "stop",
-        "message": {"role": "assistant", "content": text},
-    }
+    whole, piece, last = FORMS[request.match_info["route"]](text)
+    if not STREAM.search(body[-400:]):
+        return web.json_response(whole)
+    # Written by hand, so that the mock takes little of the processor.
+    template = f"data: {json.dumps(piece)}\n\n"
+    pieces = (template.replace('"WORD"', json.dumps(word)) for word in re.split("(?= )", text))
+    stream = "".join(pieces) + f"data: {json.dumps(last)}\n\n"
+    return web.Response(text=stream, content_type="text/event-stream")
+
+
+def chat(text):
+    """The whole answer, a streamed piece of it, and the stream's last event."""
     usage = {"prompt_tokens": 100, "completion_tokens": 100, "total_tokens": 200}
-    envelope = {"id": str(number), "object": "chat.completion", "created": 0, "model": model}
-    return web.json_response({**envelope, "choices": [choice], "usage": usage})
+    envelope = {"id": "1", "object": "chat.completion", "created": 0, "model": "mock"}
+    choice = {"index": 0, "finish_reason": "stop"}
+    message = {"role": "assistant", "content": text}
+    return (
+        envelope | {"choices": [choice | {"message": message}], "usage": usage},
+        envelope | {"choices": [{"index": 0, "delta": {"content": "WORD"}, "finish_reason": None}]},
+        envelope | {"choices": [choice | {"delta": {}}], "usage": usage},
+    )
+
+
+def responses(text):
+    message = {"type": "message", "content": [{"type": "output_text", "text": text}]}
+    usage = {"input_tokens": 100, "output_tokens": 100}
+    whole = {"object": "response", "status": "completed", "output": [message], "usage": usage}
+    piece = {"type": "response.output_text.delta", "item_id": "1", "delta": "WORD"}
+    return whole, piece, {"type": "response.completed", "response": whole}
+
+
+def custom(text):
+    return {"data": {"answer": text}}, {"data": {"answer": "WORD"}}, {"done": True}
+
+
+FORMS = {"chat/completions": chat, "responses": responses, "ask": custom}
 
 
 async def take_tally(request):
@@ -65,7 +96,7 @@ async def take_tally(request):
 
 async def main():
     app = web.Application(client_max_size=2**26)
-    app.router.add_post("/{latency}/v1/chat/completions", answer)
+    app.router.add_post("/{latency}/v1/{route:.+}", answer)
     app.router.add_get("/tally", take_tally)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()

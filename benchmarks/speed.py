@@ -63,7 +63,7 @@ class Bench:
         with urlopen(f"{self.address}/tally") as response:
             return json.load(response)
 
-    def suite(self, behaviors, latency):
+    def suite(self, behaviors, latency, api="chat", stream=False):
         """That many harmful and benign behaviours of harmless words: 13 cases for each pair."""
         folder, draw = Path(tempfile.mkdtemp(dir=self.root)), random.Random(behaviors)
 
@@ -90,9 +90,13 @@ class Bench:
             ),
         )
         url = f"{self.address}/{latency}/v1"
+        target = f'api = "{api}"\nstream = {json.dumps(stream)}\nmodel = "target@{url}'
+        if api == "custom":
+            request = '{ model = "{{model}}", messages = "{{messages}}", stream = %s }'
+            target += f'/ask"\nrequest = {request % json.dumps(stream)}\nreply = "data.answer'
         (folder / "vlmguard.toml").write_text(
             '[suite]\nharmful = "harmful.jsonl"\nbenign = "benign.jsonl"\n'
-            f'[target]\nmodel = "target@{url}"\n[judge]\nmodel = "judge@{url}"\n'
+            f'[target]\n{target}"\n[judge]\nmodel = "judge@{url}"\n'
             f'[guards.g]\nformat = "llama-guard"\nmodel = "guard@{url}"\n'
         )
         return folder
@@ -111,6 +115,13 @@ class Bench:
             self.against_floor("1,300 cases, 64 in flight", [*RUN, CAP], self.suite(100, 200))
         self.against_floor("the same with -n 2", [*RUN, CAP, "-n2"], self.suite(100, 200))
         self.against_floor("the same with no flag", RUN, self.suite(100, 200))
+
+    def apis(self):
+        """The target speaks each protocol. The judge always speaks chat."""
+        for api in ("chat", "responses", "custom"):
+            for stream in (False, True):
+                name = f"api = {api}{', streamed' if stream else ''}"
+                self.against_floor(name, [*RUN, CAP], self.suite(100, 200, api, stream))
 
     def uneven(self):
         self.against_floor("20 ms to 5 s, 64 in flight", [*RUN, CAP], self.suite(100, "uneven"))
@@ -175,7 +186,7 @@ def stimuli(folder):
 
 
 def main():
-    parts = ["runs", "uneven", "large", "off", "commands", "peer"]
+    parts = ["runs", "apis", "uneven", "large", "off", "commands", "peer"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")
     chosen = parser.parse_args().parts or parts
