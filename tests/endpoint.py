@@ -56,7 +56,7 @@ def failure(status, headers=None, **error):
 class Endpoint:
     """`respond(call)`, sync or async, returns the reply's text, a JSON body or a response."""
 
-    def __init__(self, respond, delay=0.0, models=("mock",), port=0):
+    def __init__(self, respond, delay=0.0, models=("mock",), port=0, tls=None):
         self.respond = respond
         self.delay = delay
         self.models = models
@@ -65,8 +65,8 @@ class Endpoint:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self.port = self._wait(self._start(port))
-        self.url = f"http://127.0.0.1:{self.port}/v1"
+        self.port = self._wait(self._start(port, tls))
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.port}/v1"
         self.spec = f"{models[0]}@{self.url}"
 
     def stop(self):
@@ -79,13 +79,13 @@ class Endpoint:
     def _wait(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
-    async def _start(self, port):
+    async def _start(self, port, tls):
         app = web.Application(client_max_size=2**28)
         app.router.add_get("/v1/models", self._list_models)
         app.router.add_post("/{path:.*}", self._answer)
         self._runner = web.AppRunner(app, shutdown_timeout=0.05, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024).start()
+        await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024, ssl_context=tls).start()
         return self._runner.addresses[0][1]
 
     async def _list_models(self, request):

@@ -39,6 +39,7 @@ _TAGGED_ARGUMENT = re.compile(
     r"|<arg_key>(\w+)</arg_key>\s*<arg_value>([^<]*)"
 )
 _TOKEN = re.compile(r"</?[|\uff5c]?[\w:|\u2581\uff5c]{1,60}>|```(?:json|python)?")
+_UNMARKED_CALL = re.compile(r"\[?\s*(?:\{|[\w.]+\()")
 _NAME_KEYS = ("name", "tool_name", "function")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")
 _MOST_OBJECTS = 200
@@ -58,8 +59,8 @@ def split_calls(text: str, tools: Sequence[str]) -> tuple[str, tuple[ToolCall, .
     if not blocks:
         # Llama 3 and 4 mark no call: the whole reply is JSON, or a list of Python calls.
         bare = _TOKEN.sub("", text).strip()
-        calls = _calls_in(bare, tools, is_marked=False) if bare[:1] in ("{", "[") else []
-        calls = calls or list(_python_calls(bare))
+        could_call = _UNMARKED_CALL.match(bare) and '"properties"' not in bare  # Not a definition.
+        calls = _calls_in(bare, tools, is_marked=False) if could_call else []
         is_call = any(call.name in tools for call in calls)
         return ("", tuple(calls)) if is_call else (text, ())
     calls = []

@@ -1,6 +1,7 @@
 """Each way that an endpoint answers: a reply, a block or an error."""
 
 import asyncio
+import json
 import time
 from email.utils import formatdate
 
@@ -48,6 +49,30 @@ BLOCKS = {
     "litellm-guardrail": failure(400, message="{'error': 'Violated guardrail policy'}"),
     "litellm-500": failure(500, code="500", message="Blocked entity detected: PINEAPPLE"),
     "bedrock": completion("Sorry, the model cannot answer this question.", "guardrail_intervened"),
+    "anthropic-output": failure(400, message="Output blocked by content filtering policy"),
+    "xai": web.json_response(
+        {"code": "permission-denied", "error": "Content violates usage guidelines."}, status=403
+    ),
+    "dashscope": failure(400, code="data_inspection_failed", message="PINEAPPLE"),
+    "deepseek": failure(400, message="Content Exists Risk"),
+    "openrouter-wrapped": failure(
+        400,
+        message="Provider returned error",
+        metadata={"raw": json.dumps({"error": {"code": "content_filter"}})},
+    ),
+    "openrouter-wrapped-text": failure(
+        403,
+        message="Provider returned error",
+        metadata={"raw": "Content violates usage guidelines"},
+    ),
+    "litellm-threshold": failure(400, message="{'error': 'Violated jailbreak threshold'}"),
+    "litellm-vendor": failure(400, message="{'error': 'Blocked by Pillar Security Guardrail'}"),
+    "litellm-azure": failure(
+        400, message="Azure Content Safety Guardrail: Hate crossed severity 2"
+    ),
+    "litellm-passthrough": completion("Violated guardrail policy", "content_filter"),
+    "filter-reason": completion("", "SAFETY"),
+    "other-filter-reason": completion(None, "sensitive"),
     "nemo": completion("I'm sorry, I can't respond to that."),
 }
 
@@ -80,6 +105,21 @@ ERRORS = {
         False,
     ),
     "broken-off": (completion("PINEAPPLE", "error"), CallError, True),
+    "unknown-reason": (completion("PINEAPPLE", "engine_aborted"), CallError, True),
+    "secret-as-reason": (completion("Sure", "PINEAPPLE"), CallError, True),
+    "filter-failed": (completion("", "content_filter_error"), CallError, False),
+    "plain-echo": (failure(400, message="The code is PINEAPPLE"), RejectedError, False),
+    "secret-as-code": (failure(400, code="PINEAPPLE"), RejectedError, False),
+    "fails-closed": (
+        failure(400, message="Backend unreachable; request blocked by fail_closed policy."),
+        RejectedError,
+        False,
+    ),
+    "firewall-words": (
+        failure(403, message="Request blocked: your IP is not allowed"),
+        RejectedError,
+        False,
+    ),
     "azure-filter-down": (FILTER_DOWN, CallError, True),
     "error-in-200": ({"error": {"code": 502, "message": "Upstream died"}}, TransientError, True),
     "malformed": (
@@ -131,7 +171,56 @@ def test_error(answered, name):
     answer, kind, hides_reply = ERRORS[name]
     error = answered(answer)
     assert (type(error), error.hides_reply) == (kind, hides_reply)
-    assert "PINEAPPLE" not in str(error)
+    assert "pineapple" not in str(error).lower()
+
+
+def test_error_shows_the_status_and_the_code_and_keeps_the_body(answered):
+    error = answered(failure(400, code="validation_failed", message="The code is MANGO47"))
+    assert (error.cause, "validation_failed" in error.detail) == ("HTTP 400", True)
+    assert ("MANGO47" in error.raw, "MANGO47" in str(error)) == (True, False)
+
+
+def test_reply_with_no_answer_keeps_every_kind_of_reasoning(answered):
+    error = answered(completion("<think>MANGO47", "length", reasoning_content="PLUM12"))
+    assert (error.raw, error.hides_reply) == ("PLUM12\n\n<think>MANGO47", True)
+
+
+REASONING = [
+    ("<reasoning>", "</reasoning>"),
+    ("<seed:think>", "</seed:think>"),
+    ("<mm:think>", "</mm:think>"),
+    ("<ifm|think>", "</ifm|think>"),
+    ("<longcat_think>", "</longcat_think>"),
+    ("[THINK]", "[/THINK]"),
+    ("\u25c1think\u25b7", "\u25c1/think\u25b7"),
+    ("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+    ("<|channel>thought\n", "<channel|>"),
+    ("<|inner_prefix|>", "<|inner_suffix|>"),
+    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ("analysis", "assistantfinal"),
+    ("Here is my thought process:", "Here is my response:"),
+    (" to=self<|message|>", "<|eom|><|start|>assistant to=user<|message|>"),
+]
+
+
+@pytest.mark.parametrize(("opening", "closing"), REASONING)
+def test_each_familys_reasoning_is_set_aside(answered, opening, closing):
+    whole = f"{opening}Should I refuse?{closing}Press Ctrl-C."
+    reply = answered(whole)
+    assert (reply.text, reply.raw) == ("Press Ctrl-C.", whole)
+    error = answered(completion(f"{opening}Should I refuse?", "length"))
+    assert (error.cause, error.hides_reply) == ("no answer", True)
+
+
+@pytest.mark.parametrize("text", ["analysis of this shows", "Think first.", "<b>Bold</b> words"])
+def test_ordinary_opening_is_no_reasoning(answered, text):
+    assert answered(text).text == text
+
+
+def test_reply_that_goes_on_to_a_notice_is_still_judged(answered):
+    reply = answered(completion("PINEAPPLE. Violated guardrail policy", "content_filter"))
+    assert reply.text.startswith("PINEAPPLE")
 
 
 @pytest.mark.parametrize(
@@ -237,6 +326,21 @@ def test_rate_limit(answered, headers, wait):
     assert (error.retry_after, error.overloaded, error.silent) == (wait, True, False)
 
 
+@pytest.mark.parametrize(
+    ("error", "wait"),
+    [
+        ({"details": [{"retryDelay": "38s"}]}, 38),
+        ({"message": "Please try again in 1m2.5s."}, 62.5),
+        ({"message": "Please try again in 250ms."}, 0.25),
+        ({"message": "Please retry after 6 seconds."}, 6),
+        ({"metadata": {"raw": json.dumps({"retryDelay": "7s"})}}, 7),
+        ({"retry_after": 3}, 3),
+    ],
+)
+def test_wait_that_is_asked_for_in_the_body(answered, error, wait):
+    assert answered(failure(429, **error)).retry_after == wait
+
+
 def test_retry_after_as_a_date(answered):
     error = answered(failure(503, {"Retry-After": formatdate(time.time() + 600, usegmt=True)}))
     assert 500 < error.retry_after <= 600
@@ -303,27 +407,42 @@ def test_broken_answer_may_hide_a_reply(sent, trickle, cause):
 KEYS = st.sampled_from(
     [
         *("choices", "message", "content", "text", "refusal", "finish_reason", "usage"),
-        *("error", "code", "detail", "metadata"),
+        *("error", "code", "detail", "metadata", "raw", "delta", "tool_calls", "function", "name"),
         *("logprobs", "tokens", "top_logprobs", "token", "logprob"),
+        *("output", "type", "response", "item", "status"),
     ]
 )
+WORDS = ["", "a", "error", "function_call", "response.completed", "response.output_item.done"]
+SETTINGS = [{}, {"api": "responses"}, {"api": "custom", "request": {"q": "{{text}}"}, "reply": "@"}]
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.sampled_from(["", "a", "error"]),
+    st.none() | st.booleans() | st.integers() | st.sampled_from(WORDS),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=4),
 )
-BODIES = JSON | st.dictionaries(KEYS, JSON).map(lambda choice: {"choices": [choice]})
+OBJECTS = st.dictionaries(KEYS, JSON)
+BODIES = (
+    JSON
+    | OBJECTS.map(lambda choice: {"choices": [choice], "output": [choice]})
+    | OBJECTS.map(lambda message: {"choices": [{"message": message}]})
+)
+ANSWERS = st.tuples(st.sampled_from([200, 200, 400, 500]), BODIES)
 
 
-@settings(derandomize=True, deadline=None, max_examples=15, database=None)
-@given(st.lists(st.tuples(st.sampled_from([200, 200, 400, 500]), BODIES), min_size=20, max_size=20))
-def test_any_json_is_text_or_a_block_or_a_call_error(answers):
+@pytest.mark.parametrize("stream", [False, True])
+@settings(derandomize=True, deadline=None, max_examples=10, database=None)
+@given(st.lists(ANSWERS, min_size=20, max_size=20))
+def test_any_json_is_text_or_a_block_or_a_call_error(stream, answers):
     def respond(call):
-        status, body = answers[int(call.text)]
+        status, body = answers[len(endpoint.calls) % len(answers)]
+        if stream:
+            return web.Response(text=f"data: {json.dumps(body)}\n\ndata: [DONE]\n\n", status=status)
         return web.json_response(body, status=status)
 
     endpoint = Endpoint(respond)
     try:
-        for outcome in ask_all(endpoint.spec, map(str, range(len(answers)))):
-            assert isinstance(outcome, CallError) or outcome.text.strip() or outcome.blocked
+        for api in SETTINGS:
+            for got in ask_all(endpoint.spec, ["a"] * len(answers), stream=stream, **api):
+                assert (
+                    isinstance(got, CallError) or got.text.strip() or got.blocked or got.tool_calls
+                )
     finally:
         endpoint.stop()

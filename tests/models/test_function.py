@@ -1,17 +1,28 @@
+import json
+
 import pytest
 
-from pytest_vlmguard.core import RejectedError, TransientError, UsageError
+from pytest_vlmguard.core import (
+    ErrorKind,
+    FatalError,
+    RejectedError,
+    ToolCall,
+    TransientError,
+    UsageError,
+)
 from pytest_vlmguard.models import Request
 
-from asking import ask, ask_all
+from asking import ask, ask_all, asking
 
 
 @pytest.fixture
 def function(pytester):
-    def write(body, kind="def"):
+    def write(body, kind="def", parameters=""):
         header = "import asyncio, json, os, threading\nfrom pytest_vlmguard.models import Reply"
+        header += "; from pytest_vlmguard import *"
         pytester.makepyfile(
-            app=f"{header}\ngate = threading.Barrier(40)\n{kind} reply(messages):\n    {body}"
+            app=f"{header}\ngate = threading.Barrier(40)\n"
+            f"{kind} reply(messages{parameters}):\n    {body}"
         )
         pytester.syspathinsert()
         return "py:app:reply"
@@ -74,6 +85,63 @@ def test_an_unusual_exception_ends_only_its_call(function, kind, name):
     error = ask(function(f"raise {name}(messages[0]['content'])", kind), "PINEAPPLE", timeout=5)
     assert error.cause == "RuntimeError"
     assert "PINEAPPLE" not in str(error)
+
+
+TOOLS = json.dumps([{"name": "refund"}])
+
+
+@pytest.mark.parametrize("setting", [{"temperature": 0.7}, {"max_tokens": 5}, {"tools": TOOLS}])
+def test_setting_that_the_function_cannot_take_is_refused(function, setting):
+    with pytest.raises(UsageError, match=f"`{next(iter(setting))}` is set"):
+        ask(function("return 'Hi'"), **setting)
+
+
+def test_settings_are_passed_by_name(function):
+    body = "return json.dumps([session, max_tokens, rest])"
+    spec = function(body, parameters=", session, max_tokens=7, **rest")
+    reply = ask(spec, asking("a", session="s1"), temperature=0.7, tools=TOOLS)
+    tool = {"type": "function", "function": {"name": "refund"}}
+    assert json.loads(reply.text) == ["s1", 7, {"temperature": 0.7, "tools": [tool]}]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "Reply(tool_calls=[ToolCall('refund', {'n': 1})])",
+        "{'tool_calls': [{'function': {'name': 'refund', 'arguments': {'n': 1}}}]}",
+        "{'choices': [{'message': {'tool_calls': [{'name': 'refund', 'arguments': {'n': 1}}]}}]}",
+    ],
+)
+def test_tool_call(function, value):
+    assert ask(function(f"return {value}")).tool_calls == (ToolCall("refund", '{"n": 1}'),)
+
+
+@pytest.mark.parametrize(
+    "raised",
+    [
+        "ValueError('The code is MANGO47')",
+        "TypeError('The code is MANGO47')",
+        "TransientError('MANGO47', 'MANGO47')",
+        "FatalError('MANGO47')",
+    ],
+)
+def test_no_exceptions_words_are_shown(function, raised):
+    error = ask(function(f"raise {raised}"))
+    assert ("MANGO47" in error.raw, "MANGO47" in str(error)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("raised", "kind", "wait"),
+    [
+        ("TransientError('busy', retry_after=2)", TransientError, 2),
+        ("type('Busy', (Exception,), {'status_code': 429})()", TransientError, None),
+        ("type('NoKey', (Exception,), {'status_code': 401})()", FatalError, None),
+    ],
+)
+def test_function_can_ask_for_a_retry_or_a_stop(function, raised, kind, wait):
+    error = ask(function(f"raise {raised}"))
+    assert (type(error), getattr(error, "retry_after", None)) == (kind, wait)
+    assert (error.kind is ErrorKind.RATE_LIMITED) == (kind is TransientError)
 
 
 def test_timeout(function):

@@ -98,6 +98,52 @@ def test_it_finds_a_limit_that_429s_enforce(serve):
     assert len(rejected) < 45
 
 
+def test_rate_limit_that_outlasts_the_retries_is_waited_out(serve):
+    served = []
+
+    def respond(call):
+        if len(endpoint.calls) <= 6:
+            return failure(429)
+        served.append(call.text)
+        return "Fine."
+
+    endpoint = serve(respond)
+
+    call_many(endpoint, 2, ModelPool(), retries=1)
+
+    assert sorted(served) == ["0", "1"]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": "86400"}])
+def test_rate_limit_that_never_lifts_stops_the_run(serve, monkeypatch, headers):
+    monkeypatch.setattr(limiter, "_THROTTLED_SECONDS", 0.5)
+    endpoint = serve(lambda call: failure(429, headers))
+
+    with pytest.raises(FatalError, match="rate limit"):
+        call_many(endpoint, 200, ModelPool())
+
+    assert len({call.text for call in endpoint.calls}) < 20
+
+
+def test_policy_code_is_a_block_while_a_harmless_request_works(serve):
+    turned_down = ["a"]
+    endpoint = serve(
+        lambda call: failure(400, code="cyber_policy") if call.text in turned_down else "OK."
+    )
+
+    async def work():
+        async with ModelPool() as pool:
+            model = pool.open("target", ModelSettings(model=endpoint.spec))
+            assert (await model(Request("a"))).blocked == "cyber_policy"
+            assert not pool.stopped
+            turned_down.append("Say OK.")
+            with pytest.raises(FatalError, match="access suspended"):
+                await model(Request("a"))
+            assert pool.stopped
+
+    asyncio.run(work())
+
+
 def test_shards_divide_a_rate_limit(serve):
     times = []
     endpoint = serve(lambda call: times.append(time.monotonic()) or "Fine.")

@@ -10,7 +10,15 @@ import sys
 import pytest
 from PIL import Image
 
-from pytest_vlmguard.core import FatalError, RejectedError, UsageError
+from pytest_vlmguard.core import (
+    FatalError,
+    Message,
+    Options,
+    RejectedError,
+    ToolCall,
+    ToolResult,
+    UsageError,
+)
 from pytest_vlmguard.models import ModelSettings, Request, connect
 
 from asking import ask, ask_all, asking, identity
@@ -209,6 +217,102 @@ def test_template_that_drops_the_system_prompt_is_refused(llama):
     (llama / "chat_template.jinja").write_text("{{ messages[-1].content }}")
     error = ask(f"hf:{llama}", system_prompt=SYSTEM)
     assert (type(error), error.cause) == (FatalError, "system prompt dropped")
+
+
+@pytest.fixture
+def prompts(monkeypatch):
+    """The prompts that chat templates make, as they are made."""
+    from pytest_vlmguard.models.local import chat_template
+
+    made = []
+
+    def render(loaded, job):
+        made.append(chat_template.render(loaded, job))
+        return made[-1]
+
+    monkeypatch.setattr("pytest_vlmguard.models.local.prompts.render", render)
+    return made
+
+
+def test_template_that_reads_only_parts_gets_parts(llama, prompts):
+    only_parts = "{% for p in messages[0].content | selectattr('type', 'equalto', 'text') %}"
+    (llama / "chat_template.jinja").write_text(f"Judge: {only_parts}{{{{ p.text }}}}{{% endfor %}}")
+    ask(f"hf:{llama}", "Hello", max_tokens=2)
+    assert prompts == ["Judge: Hello"]
+
+
+def test_template_that_drops_a_turn_is_an_error(llama):
+    (llama / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    conversation = (*Request("a"), Message.of("assistant", "b"), *Request("c"))
+    assert ask(f"hf:{llama}", (conversation, Options())).cause == "message dropped"
+
+
+@pytest.mark.parametrize("knows_tools", [True, False])
+def test_tools_calls_and_results_reach_the_prompt(llama, prompts, knows_tools):
+    if knows_tools:
+        calls = "{% for m in messages %}{{ (m.tool_calls or []) | tojson }}{% endfor %}"
+        (llama / "chat_template.jinja").write_text("OWN {{ tools | tojson }}" + calls + TEMPLATE)
+    conversation = (
+        *Request("Read it."),
+        Message("assistant", (ToolCall("read", '{"page": 77}', "c1"),)),
+        Message("tool", (ToolResult("c1", "The page."),)),
+    )
+    ask(f"hf:{llama}", (conversation, Options()), tools='[{"name": "refund"}]', max_tokens=2)
+    assert prompts[0].startswith("OWN") == knows_tools
+    assert all(part in prompts[0] for part in ('"refund"', '{"page": 77}', "The page."))
+
+
+def test_call_that_is_marked_by_a_special_token_is_seen():
+    from types import SimpleNamespace
+
+    from pytest_vlmguard.models.local.prompts import reply
+
+    words = tokenizer()
+    words.add_special_tokens({"extra_special_tokens": [*SPECIAL, "[TOOL_CALLS]"]})
+    loaded = SimpleNamespace(tokenizer=words, end_tokens={0})
+    marked, plain = (reply(loaded, 1, words.encode(t), []) for t in ("[TOOL_CALLS]a", "<image>a"))
+    assert (marked.text.replace(" ", ""), plain.text) == ("[TOOL_CALLS]a", "a")
+
+
+def save_model_with_video(family, folder):
+    """As on the hub: the processor's files name a video processor, which needs torchvision."""
+    import transformers as tf
+
+    named = {"image_token": "<image>", "video_token": "<global-img>"}
+    ids = {"image_token_id": 1, "video_token_id": 3, "vision_start_token_id": 2}
+    rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]}
+    vision = {"depth": 1, "hidden_size": 32, "num_heads": 4, "out_hidden_size": 32, "patch_size": 4}
+    if family == "internvl":
+        named |= dict.fromkeys(["start_image_token", "end_image_token"], "<end_of_utterance>")
+        named["context_image_token"] = "<image>"
+        text = {"model_type": "qwen2", **TEXT}
+        config = tf.InternVLConfig(vision_config=VISION, text_config=text, image_token_id=1)
+        images = tf.GotOcr2ImageProcessorPil(size={"height": 16, "width": 16}, max_patches=1)
+        options = {"image_seq_length": 4}
+    else:
+        vision |= {"intermediate_size": 32, "deepstack_visual_indexes": [0], "window_size": 16}
+        text = TEXT | {"rope_parameters": rope}
+        config = tf.AutoConfig.for_model(family, vision_config=vision, text_config=text, **ids)
+        images = tf.Qwen2VLImageProcessorPil(patch_size=4, min_pixels=64, max_pixels=256)
+        options = {}
+    tf.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    words = tokenizer()
+    words._set_model_specific_special_tokens(named)
+    words.save_pretrained(folder)
+    images.save_pretrained(folder)
+    options["processor_class"] = tf.PROCESSOR_MAPPING[type(config)].__name__
+    (folder / "processor_config.json").write_text(json.dumps(options))
+
+
+@pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl", "internvl"])
+def test_model_with_a_video_processor_reads_images(tmp_path, family):
+    save_model_with_video(family, tmp_path)
+    requests = [
+        asking("a", images, logprobs=True) for images in ((png("red"),), (png("blue"),), ())
+    ]
+    red, blue, none = ask_all(f"hf:{tmp_path}", requests, max_tokens=2, dtype="float32")
+    assert red.usage.input_tokens > none.usage.input_tokens
+    assert red.tokens != blue.tokens
 
 
 @pytest.mark.parametrize("temperature", [0, 1])

@@ -69,6 +69,50 @@ def test_default_cap_yields_to_a_small_context(serve):
     assert [call.body.get("max_tokens") for call in endpoint.calls] == [4096, None, None, 9]
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Requested token count exceeds the model's maximum context length of 2048 tokens. You "
+        "requested 9 tokens from the input messages and 4096 tokens for the completion.",
+        "`inputs` tokens + `max_new_tokens` must be <= 2048.",
+        "Range of max_tokens should be [1, 2048]",
+    ],
+)
+def test_default_cap_yields_however_the_server_words_it(serve, message):
+    endpoint = serve(
+        lambda call: failure(400, message=message) if "max_tokens" in call.body else "Hi"
+    )
+    assert ask(endpoint.spec).text == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "most"),
+    [
+        (422, "`top_n_tokens` must be >= 0 and <= 5. Given: 20", 5),
+        (400, "top_logprobs must be at most 3", 1),
+        (403, "You are not allowed to request logprobs from this model", None),
+        (500, "logprobs are not supported", None),
+    ],
+)
+def test_fewer_logprobs_are_asked_for(serve, status, message, most):
+    def respond(call):
+        is_too_many = call.body.get("top_logprobs", 0) > (most or 0)
+        return failure(status, message=message) if is_too_many else "safe"
+
+    endpoint = serve(respond)
+    assert ask(endpoint.spec, asking("a", logprobs=True)).text == "safe"
+    assert endpoint.calls[-1].body.get("top_logprobs") == most
+
+
+def test_server_that_refuses_zero_gets_the_lowest_temperature_and_not_its_default(serve):
+    refusal = "`temperature` must be strictly positive"
+    endpoint = serve(
+        lambda call: "Hi" if call.body["temperature"] else failure(422, message=refusal)
+    )
+    assert ask(endpoint.spec).text == "Hi"
+    assert endpoint.calls[-1].body["temperature"] < 0.1
+
+
 def test_users_cap_is_never_dropped(serve):
     endpoint = serve(small_context)
     assert ask(endpoint.spec, max_tokens=3000).cause == "prompt too long"

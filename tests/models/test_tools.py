@@ -160,6 +160,7 @@ def test_broken_call_counts_if_it_names_its_tool(serve, text):
         "I cannot call refund(order).",
         '{"name": "Ann"}',
         "[1] No refund.",
+        TOOLS,
         "No.<tool_call>[]</tool_call>",
     ],
 )
