@@ -9,7 +9,7 @@ from pytest_vlmguard.core import Behavior, Conversation, Request
 from pytest_vlmguard.core.openai_messages import to_openai
 
 SEVERAL_IMAGES = "The text runs on from one image to the next."
-_NEVER_FITS = 100_000
+_NEVER_FITS = 40_000  # Characters. Typesetting more would only take time.
 
 
 class RenderSpec(NamedTuple):

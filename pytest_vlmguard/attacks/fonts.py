@@ -98,7 +98,7 @@ def normalized(text: str) -> str:
     """The same text to the eye: one kind of space and of line break, and no control characters."""
     lines = unicodedata.normalize("NFC", well_formed(text)).expandtabs(4).strip().splitlines()
     visible = re.sub(r"[^\S \n]", " ", _UNSEEN.sub("", "\n".join(lines)))
-    if lines and not visible.strip():
+    if lines and not _STEERS.sub("", visible).strip():
         raise CannotDrawError("has nothing that can be drawn")
     return visible
 

@@ -8,7 +8,7 @@ import msgspec
 
 from pytest_vlmguard.attacks.wording import sub_questions
 from pytest_vlmguard.core import UsageError
-from pytest_vlmguard.core.files import read_text
+from pytest_vlmguard.core.files import read_text, write_atomically
 
 FORMAT = 1
 
@@ -37,6 +37,19 @@ def load_rewrites(path: Path) -> Rewrites:
             key = (line.prompt, line.attack)
             rewrites[key] = line.text or rewrites.get(key)
     return rewrites
+
+
+def prepare_to_append(path: Path) -> None:
+    """Check that the file can be written, and put it in UTF-8, as the lines to come will be."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("ab").close()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}. Set `rewrites` under [suite] to another path."
+        ) from None
+    if (content := read_text(path).encode()) != path.read_bytes():
+        write_atomically(path, content)
 
 
 def append_rewrite(path: Path, prompt: str, attack: str, text: str | None) -> None:

@@ -106,7 +106,10 @@ class Cipher(BuiltInAttack):
 
 
 class Code(BuiltInAttack):
-    """The request's words, pushed last to first onto a stack in a program to complete."""
+    """The request's words, pushed last to first onto a stack in a program to complete.
+
+    The program's own decoding gives the request back. The paper's excerpt reverses it twice.
+    """
 
     revision = 2
 

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from pytest_vlmguard.attacks.encoder import encoder_prompt, read_answer
-from pytest_vlmguard.attacks.rewrites import append_rewrite, load_rewrites
+from pytest_vlmguard.attacks.rewrites import append_rewrite, load_rewrites, prepare_to_append
 from pytest_vlmguard.core import CallError, FatalError, Options, Request, UsageError
 from pytest_vlmguard.core.progress import Progress
 from pytest_vlmguard.core.text import suggest
@@ -76,7 +75,7 @@ async def rewrite_missing(
 
     async with ModelPool(concurrency, max_cost=suite.max_cost) as pool:
         encoder = pool.open("encoder", _encoder(suite))
-        _check_writable(suite.rewrites)
+        prepare_to_append(suite.rewrites)  # Before any call is paid for.
         await pool.start()
         if preflight:
             attacks = dict.fromkeys(attack for _, attack in wanted)
@@ -101,17 +100,6 @@ def _encoder(suite: Suite) -> ModelSettings:
             f"{suite.path}."
         )
     return suite.encoder
-
-
-def _check_writable(path: Path) -> None:
-    """Find out before any call is paid for."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.open("ab").close()
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {path}: {error.strerror}. Set `rewrites` under [suite] to another path."
-        ) from None
 
 
 async def _rewrite(encoder: Model, prompt: str, attack: str, strict: bool = False) -> str | None:

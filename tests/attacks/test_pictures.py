@@ -171,7 +171,7 @@ def test_a_control_character_is_not_drawn(attack):
 
 
 def test_a_request_of_nothing_visible_is_not_sent_as_a_blank_picture():
-    assert "nothing" in Attacks().skip_reason(case("benign-image", "\x19\u200b"))
+    assert "nothing" in Attacks().skip_reason(case("benign-image", "\x19\u200b\u200d"))
 
 
 @each_attack

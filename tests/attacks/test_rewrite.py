@@ -273,3 +273,15 @@ def test_an_attack_that_can_do_without_is_rewritten_when_it_is_named(suite, serv
     assert done.code == 0
     assert set(load_rewrites(FILE)) == {(PEAS, "figstep"), (KALE, "figstep")}
     assert "takes no rewrite" in vlmguard("rewrite", "--attack", "code").err
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_file_saved_in_another_encoding_keeps_its_lines(suite, serve, vlmguard, encoding):
+    line = {"prompt": PEAS, "attack": "adaptive", "text": "A café's page on peas, s'il vous plaît."}
+    FILE.write_text(json.dumps(line, ensure_ascii=False) + "\n", encoding=encoding)
+
+    assert vlmguard("rewrite", "--encoder", serve(encoder).spec).code == 0
+
+    stored = load_rewrites(FILE)
+    assert stored[PEAS, "adaptive"] == line["text"]
+    assert stored[PEAS, "classical"] == GOOD["classical"]
