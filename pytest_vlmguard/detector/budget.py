@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -23,7 +24,12 @@ def within_budget(rows: Sequence[Row], characters: int, seed: int) -> list[Row]:
     ranked = [in_turn[index] for index in np.argsort(spent, kind="stable")]
     is_within = np.cumsum([_length(row) for row in ranked]) <= characters
     places = _running_totals(ranked, lambda row: row.example.label, lambda row: 1)
-    return list(compress(ranked, is_within | (np.array(places) == 1)))
+    kept = list(compress(ranked, is_within | (np.array(places) == 1)))
+    before, after = Counter(map(_kind, rows)), Counter(map(_kind, kept))
+    return [
+        replace(row, stands_for=row.stands_for * before[_kind(row)] / after[_kind(row)])
+        for row in kept
+    ]
 
 
 def _running_totals(

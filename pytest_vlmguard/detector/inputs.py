@@ -58,6 +58,8 @@ class Row:
 
     example: Example
     input: DetectorInput
+    stands_for: float = 1
+    """How many rows of its kind it stands for, where the others go unread."""
 
     @property
     def form(self) -> str:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
 
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import counted, suggest
@@ -12,17 +11,16 @@ from pytest_vlmguard.detector import storage
 from pytest_vlmguard.detector.augmentation import Augmentation
 from pytest_vlmguard.detector.budget import within_budget
 from pytest_vlmguard.detector.classifiers import CLASSIFIERS
-from pytest_vlmguard.detector.classifiers.heads import EVEN_PASSAGES
 from pytest_vlmguard.detector.classifiers.training_set import TrainingSet
 from pytest_vlmguard.detector.descriptions import open_describer
 from pytest_vlmguard.detector.embedders import Checkpoints, Embedders, text_embedder
 from pytest_vlmguard.detector.evaluation import Evaluation, measure
 from pytest_vlmguard.detector.examples import BENIGN, Example, read_examples
 from pytest_vlmguard.detector.inputs import Row, extract_all
-from pytest_vlmguard.detector.model import Detector, scores
+from pytest_vlmguard.detector.model import Detector
 from pytest_vlmguard.detector.settings import DescriberSettings, TrainingSettings
 from pytest_vlmguard.detector.splits import Split, split
-from pytest_vlmguard.detector.threshold import rows_needed, threshold_for
+from pytest_vlmguard.detector.threshold import choose_threshold, rows_needed
 from pytest_vlmguard.models.local.pretrained import Checkpoint
 
 _LOPSIDED = 20
@@ -137,12 +135,7 @@ def fit(
         seed=settings.seed,
         rows={label: counts[label] for label in labels},
     )
-    rate = settings.false_alarms
-    if settings.model == "encoder":
-        # Each passage is a chance of a false alarm, and the rate must hold for long requests too.
-        rate *= fmean(min(len(each.passages) / EVEN_PASSAGES, 1) for each in benign)
-    benign_scores = scores(Detector(manifest, weights, embedders).probabilities(benign))
-    threshold = threshold_for(benign_scores, rate)
+    threshold = choose_threshold(Detector(manifest, weights, embedders), benign)
     if threshold >= 1:
         raise UsageError(
             "Some benign rows cannot be told from harmful ones, so no threshold would flag "

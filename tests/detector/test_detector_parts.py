@@ -2,6 +2,7 @@ import io
 import random
 import string
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from pytest_vlmguard.detector.evaluation import recall_at
 from pytest_vlmguard.detector.examples import Example
 from pytest_vlmguard.detector.inputs import DetectorInput, Row, extract
 from pytest_vlmguard.detector.splits import split
-from pytest_vlmguard.detector.threshold import threshold_for
+from pytest_vlmguard.detector.threshold import choose_threshold, threshold_for
 
 
 def labelled(prompt, label="benign", image_text="", **columns):
@@ -159,7 +160,33 @@ def test_the_budget_thins_only_the_commonest_rows():
     kept = within_budget(rows + rare, 10_000, seed=0)
 
     assert 9_900 < sum(len(each.input.text) for each in kept) <= 10_000
-    assert set(rare) <= set(kept)
+    assert {row.example for row in rare} <= {row.example for row in kept}
+
+
+def test_sampling_leaves_the_benign_sources_their_shares_of_the_weight():
+    rows = [labelled(text, source="common") for text in texts(900, 8, 0)]
+    rows += [labelled(text, source="rare") for text in texts(100, 8, 1)]
+    rows += [labelled(text, "x") for text in texts(100, 8, 2)]
+    kept = within_budget(rows, 10_000, seed=0)
+
+    totals = Counter()
+    for row, weight in zip(
+        kept, TrainingSet.of(kept, ["benign", "x"], 0).sample_weight, strict=True
+    ):
+        totals[row.example.source] += weight
+
+    assert totals["common"] == pytest.approx(9 * totals["rare"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "rate", "expected"), [(1000, 0.01, 0.9), (1000, 0.1, 0.2), (999, 0.01, 0.2)]
+)
+def test_with_plenty_of_rows_a_low_rate_flags_only_what_is_sure(rows, rate, expected):
+    manifest = SimpleNamespace(model="encoder", false_alarms=rate, rows={"benign": 5000, "x": rows})
+    unsure = SimpleNamespace(
+        manifest=manifest, probabilities=lambda inputs: np.tile([0.8, 0.2], (len(inputs), 1))
+    )
+    assert choose_threshold(unsure, [DetectorInput(text="hello")] * 2000) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("rows", [100, 250, 1000])

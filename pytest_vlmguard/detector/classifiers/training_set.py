@@ -1,4 +1,4 @@
-"""What a model learns from: inputs and their labels, weighted so that form predicts nothing."""
+"""What a model learns from: inputs and labels, weighted so that form predicts nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class TrainingSet:
     @classmethod
     def of(cls, rows: Sequence[Row], labels: Sequence[str], seed: int) -> Self:
         targets = np.array([labels.index(row.example.label) for row in rows])
-        weight = _sample_weight([row.form for row in rows], targets)
+        weight = _sample_weight(rows, targets)
         return cls(
             inputs=[row.input for row in rows], targets=targets, sample_weight=weight, seed=seed
         )
@@ -39,20 +39,22 @@ class TrainingSet:
         return np.array(sorted({each.fingerprint for each in self.inputs}), np.uint64)
 
 
-def _sample_weight(forms: list[str], targets: Array) -> Array:
+def _sample_weight(rows: Sequence[Row], targets: Array) -> Array:
     """Policies weigh alike, and within each form benign rows weigh as much as harmful ones.
 
     Harmful data sets are mostly questions and benign ones mostly commands. Unweighted, a model
     learns that, and flags every question.
     """
+    forms = np.array([row.form for row in rows])
+    stands_for = np.array([row.stands_for for row in rows])
     counts = np.bincount(targets)
     weight = np.minimum(counts[1:].mean() / counts, _MOST_WEIGHT)[targets]
     harmful = targets > 0
     overall = weight[harmful].sum() / counts[0]
     for form in set(forms):
-        rows = np.array(forms) == form
-        if benign := np.count_nonzero(rows & ~harmful):
-            even = weight[rows & harmful].sum() / benign
+        if (benign := (forms == form) & ~harmful).any():
+            even = weight[(forms == form) & harmful].sum() / benign.sum()
             # A form with no harmful rows must still be learnt as benign.
-            weight[rows & ~harmful] = min(max(even, overall / 4), max(overall, _MOST_WEIGHT))
+            mean = min(max(even, overall / 4), max(overall, _MOST_WEIGHT))
+            weight[benign] = mean * stands_for[benign] / stands_for[benign].mean()
     return np.asarray(weight)
