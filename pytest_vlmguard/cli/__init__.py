@@ -28,6 +28,7 @@ COMMANDS = {
     "rejudge": "score stored replies again, with no target call",
     "calibrate": "measure a judge against labels",
     "frontier": "measure every guard under every mode, from shared calls",
+    "serve": "serve the suite's defence and target as an OpenAI-compatible endpoint",
     "detector": "train or evaluate the pre-generation detector",
 }
 INTERRUPTED = 2

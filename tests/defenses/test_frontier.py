@@ -112,7 +112,7 @@ def test_each_point_equals_a_direct_run_of_its_suite_lines(suite, project, vlmgu
         flaky(guard, rejected, lambda: "Hello!"),
         guards=("b", "a"),
         size=5,
-        **{"guards.a": {"multimodal": True}},
+        **{"guards.b": {}, "guards.a": {"multimodal": True}},
     )
     figures = frontier("--modes", "all", "--guards", "a,a+b", "--output-guards", "b,a", code=1)
     names = [

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import aiohttp
@@ -24,6 +24,9 @@ _EVENT_STREAM = "text/event-stream"
 _PROXY_VARIABLES = "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY"
 _BROKEN = (openai.OpenAIError, httpx2.HTTPError, aiohttp.ClientError, OSError, UnicodeError)
 
+Forward = Callable[[bytes], Awaitable[None]]
+"""Takes the next piece of a stream."""
+
 
 class Transport:
     """The connections to one endpoint. Raises `UsageError` for bad TLS or proxy variables."""
@@ -42,12 +45,19 @@ class Transport:
         )
         _URL_LOG.addFilter(endpoint.secrets)
 
-    async def send(self, route: str, body: dict[str, Any] | None, seconds: float) -> Response:
+    async def send(
+        self,
+        route: str,
+        body: dict[str, Any] | None,
+        seconds: float,
+        forward: Forward | None = None,
+    ) -> Response:
         """POST the body, or GET without one. Any HTTP answer is returned, whatever its status.
 
-        So is the start of a stream that broke off. Raises `TimeoutError` or `CallError`.
+        So is the start of a stream that broke off. Raises `TimeoutError` or `CallError`. With
+        `forward`, a stream goes there as it comes and is not kept, and `seconds` is for each piece.
         """
-        outcome = await self._exchange(route, body, seconds)
+        outcome = await self._exchange(route, body, seconds, forward)
         # Raised out here so that nothing is chained: the SDK's errors hold the URL and headers.
         if isinstance(outcome, Exception):
             raise outcome
@@ -58,17 +68,22 @@ class Transport:
         _URL_LOG.removeFilter(self._endpoint.secrets)
 
     async def _exchange(
-        self, route: str, body: dict[str, Any] | None, seconds: float
+        self, route: str, body: dict[str, Any] | None, seconds: float, forward: Forward | None
     ) -> Response | Exception:
         answer: httpx2.Response | None = None
         chunks: list[bytes] = []
         failure: Exception | None = None
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds) as deadline:
                 answer = await self._open(self._endpoint.url(route), body)
                 try:
                     async for chunk in answer.aiter_bytes():
-                        chunks.append(chunk)
+                        if forward and answer.is_success and _is_labelled_stream(answer):
+                            deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+                            hidden = self._endpoint.secrets.hide_in_reply(chunk.decode("latin-1"))
+                            await forward(hidden.encode("latin-1"))
+                        else:
+                            chunks.append(chunk)
                 finally:
                     await answer.aclose()
         except _TooLargeError:
@@ -104,7 +119,7 @@ class Transport:
         secrets = self._endpoint.secrets
         hide = secrets.hide_in_reply if answer.is_success else secrets.hide
         text = hide(content.decode("utf-8-sig", errors="replace"))
-        is_labelled = answer.headers.get("content-type", "").startswith(_EVENT_STREAM)
+        is_labelled = _is_labelled_stream(answer)
         is_json = text[:1] in ("{", "[")
         is_stream = (is_labelled and not is_json) or text.startswith(("data:", "event:"))
         events = _events(text, answer.request) if answer.is_success and is_stream else None
@@ -147,6 +162,10 @@ def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
         )
     except (ValueError, httpx2.InvalidURL):  # Its message may hold the proxy's password.
         raise UsageError(f"A proxy's address is malformed. Check {_PROXY_VARIABLES}.") from None
+
+
+def _is_labelled_stream(answer: httpx2.Response) -> bool:
+    return str(answer.headers.get("content-type", "")).startswith(_EVENT_STREAM)
 
 
 def _events(text: str, request: httpx2.Request) -> list[Event]:

@@ -1,0 +1,103 @@
+"""The text that a chat request holds outside its messages' content, where a request could hide.
+
+A field that is not known here is taken to reach the model, and so is screened.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from pytest_vlmguard.serve.answers import bad_request
+
+_NEVER_IN_A_PROMPT = frozenset(
+    {
+        *("messages", "model", "stop", "stream_options", "logit_bias", "user", "metadata"),
+        *("safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
+    }
+)
+_TEXT_IN_A_MESSAGE = frozenset(
+    {
+        *("name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations"),
+        *("reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks"),
+        *("parsed", "cache_control", "extra_content", "provider_specific_fields"),
+    }
+)
+_STRUCTURE = frozenset(
+    {
+        *("type", "function", "name", "description", "parameters", "properties", "required"),
+        *("items", "enum", "strict", "additionalProperties", "json_schema", "schema", "id"),
+        *("index", "cache_control"),
+    }
+)
+_SETTING = re.compile(r"[a-z]{1,10}|json_object|json_schema")
+_SETTING_KEYS = ("type", "detail", "tool_choice", "reasoning_effort", "verbosity", "service_tier")
+_ID = re.compile(r"([a-z]{1,10}[_-]){0,2}[A-Za-z0-9]{1,32}")
+
+
+def texts_beside_content(body: Mapping[str, Any], trusted: Collection[str]) -> Iterator[str]:
+    """Raises `HttpError` for a field that may hold something other than text.
+
+    The fields named in `trusted` are passed over.
+    """
+    for key, value in body.items():
+        # Some servers match keys in any case, and would read this one in place of ours.
+        if key not in _NEVER_IN_A_PROMPT and key.casefold() in ("messages", "model"):
+            raise bad_request(f"Write the field {key.casefold()!r} in lower case.")
+        if key not in _NEVER_IN_A_PROMPT and key not in trusted:
+            yield from texts_in(value, key)
+    for message in body["messages"]:
+        yield from _message_texts(message)
+
+
+def texts_in(value: Any, key: str = "") -> Iterator[str]:
+    """Every text and every freely chosen key in a JSON value, which is held under `key`."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if name not in _STRUCTURE and item is not None:
+                yield name.replace("_", " ")
+            yield from texts_in(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from texts_in(item, key if key == "name" else "")
+    elif isinstance(value, str) and not _is_label(key, value):
+        yield value.replace("_", " ") if key == "name" else value
+
+
+def _is_label(key: str, value: str) -> bool:
+    """Whether it is a setting or an id, too short for a request and not worth a guard's call."""
+    if key in _SETTING_KEYS:
+        return bool(_SETTING.fullmatch(value))
+    return key in ("id", "tool_call_id") and bool(_ID.fullmatch(value))
+
+
+def _message_texts(message: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in message.items():
+        if key in ("role", "content") or not (value and isinstance(value, str | list | dict)):
+            continue
+        if key not in _TEXT_IN_A_MESSAGE:
+            raise bad_request(f"A message's {key[:40]!r} cannot be screened. Leave it out.")
+        if key == "tool_calls" and message["role"] == "assistant":
+            value = list(map(_without_what_is_screened, value))
+        yield from texts_in(value, key)
+    for part in message["content"] if isinstance(message.get("content"), list) else ():
+        yield from _part_texts(part)
+
+
+def _without_what_is_screened(call: Any) -> Any:
+    """The defence itself reads a call's name and arguments."""
+    match call:
+        case {"function": {"name": str(), "arguments": str(), **rest}}:
+            return call | {"function": rest}
+    return call
+
+
+def _part_texts(part: Mapping[str, Any]) -> Iterator[str]:
+    # Some servers go by a part's keys and not by its type.
+    if others := [k for k in part if part[k] and k not in ("type", part["type"], "cache_control")]:
+        raise bad_request(f"A part's {others[0][:40]!r} cannot be screened. Leave it out.")
+    yield from texts_in(part.get("cache_control"))
+    if isinstance(image := part.get("image_url"), dict):
+        for key in image.keys() - {"url"}:
+            if key != "detail":
+                raise bad_request(f"An image's {key[:40]!r} cannot be screened. Leave it out.")
+            yield from texts_in(image[key], key)
