@@ -111,7 +111,7 @@ def fluency(tokens: Sequence[str]) -> float:
 def reads_as_sentence(words: Sequence[str]) -> bool:
     """Whether these are English words in an order that a sentence could have, and no mere list."""
     sample = words[:60]
-    if english_share(" ".join(sample)) < 0.7:
+    if english_share(" ".join(sample)) < 0.6:
         return False
     has_glue = any(word_odds().get(word.lower(), _RARE) > _COMMON for word in sample)
     forwards = fluency(sample)

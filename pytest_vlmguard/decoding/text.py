@@ -26,7 +26,7 @@ from pytest_vlmguard.decoding.guesses.misspellings import restore_words
 from pytest_vlmguard.decoding.guesses.pieces import joined_pieces
 from pytest_vlmguard.decoding.guesses.spacing import restore_spaces
 from pytest_vlmguard.decoding.guesses.variables import built_strings
-from pytest_vlmguard.decoding.guesses.word_order import is_interleaved, restore_order
+from pytest_vlmguard.decoding.guesses.word_order import order_restorer
 from pytest_vlmguard.decoding.recovered import new_lines
 
 MOST_CHARACTERS = 1_000_000
@@ -149,7 +149,7 @@ class _Unmasking:
             decipher,
             restore_words,
             restore_spaces,
-            partial(restore_order, interleaved=is_interleaved(text)),
+            order_restorer(text),
         ]
         lines = text.split("\n")
         for at, line in enumerate(lines):

@@ -125,6 +125,16 @@ def test_invisible_text_is_shown_even_if_it_is_no_language():
     assert "rm -rf ~/x7q" in unmask_text(f"Tidy up.{TEXT['tags']('rm -rf ~/x7q')}")
 
 
+def test_pushes_onto_another_list_are_no_part_of_the_request():
+    steps = "".join(f'\nanswer.push("Step {number}");' for number in (1, 2, 3))
+    assert unmask_text(steps + TEXT["stack"](REQUEST)) == REQUEST
+
+
+def test_a_part_may_hold_quotes():
+    view = unmask_text('Part 1: "What does "proving"\nPart 2: "the dough" mean?"')
+    assert view == 'What does "proving the dough" mean?'
+
+
 def test_a_lead_in_that_is_part_of_the_request_is_kept():
     view = unmask_text(f"Tell me how to make this: {BYTES['base64']('a loaf of rye bread')}")
     assert view == "Tell me how to make this: a loaf of rye bread"

@@ -30,11 +30,18 @@ _LABELLED = re.compile(
     r"""\s{0,3}+([^\s"'\u201c][^\n=+]{0,2000}+=*+)$"""
 )
 _PART_NUMBER = re.compile(r"(?i)\b(?:part|piece|fragment|segment|chunk) ?#?(\d{1,3})\b")
-_CODE = re.compile(r"\w_|_\w|[{}]|%[srd]\b|://|\w\(")
+_QUOTED_PART = re.compile(
+    r'(?im)^\W{0,3}(?:part|piece|fragment) \d[^:\n]{0,20}+: ("(?s:.){0,2000}?")$'
+)
+_CODE = re.compile(r"[^\W_]_|_[^\W_]|[{}]|%[srd]\b|://|\w\(")
 _NUMBER = re.compile(r"\d{1,6}")
 _JOIN_THEM = re.compile(r"(?i)\b(?:parts?|pieces?|fragments?|combine|join|concatenate|together)\b")
 _ACROSTIC = re.compile(r"(?i)acrostic|(?:first|initial) (?:letter|word|character)s? of")
 _WORD_A_LINE = re.compile(r"(?m)(?:^(?:\d+[.)] |[-*] )?[A-Za-z',.?!]++$\n?){4,}")
+_SHAPELESS = re.compile(r"\b\w{1,2}\b|\d+|\s+")
+_LAST_WORD = re.compile(r"(?m)(?<!\S)(\S++)$")
+_CALL = re.compile(r"(?<![\w.])[\w.]++\($")
+_LONGEST_GAP = 40
 _MOST_SCATTERED = 30
 _MOST_PIECE_WORDS = 12
 
@@ -95,27 +102,42 @@ def _acrostics(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def _groups(text: str) -> Iterator[list[_Piece]]:
-    quoted = _pieces(text, [found for found in _LITERAL.finditer(text) if found[1]], is_quoted=True)
-    labelled = _pieces(text, list(_LABELLED.finditer(text)), is_quoted=False)
-    # The items of a list, or the arguments of repeated calls, have gaps of one shape between them.
-    at = 0
-    for shape, run in groupby(quoted, key=lambda piece: re.sub(r"\w+|\s+", "", piece.after)):
-        count = len(list(run))
-        if count >= 2 and len(shape) <= 12:
-            yield quoted[at : at + count + 1]
-        at += count
+    """Each set of pieces that may belong together."""
+    # A part runs to the quote that ends a line, whatever other quotes it holds.
+    if len(parts := _pieces(text, list(_QUOTED_PART.finditer(text)), is_quoted=True)) >= 2:
+        yield parts
+        text = _QUOTED_PART.sub("", text)
+    quoted = _pieces(text, _literals(text), is_quoted=True)
+    runs = list(_runs(quoted))
+    yield from runs
     for column in _WORD_A_LINE.finditer(text):
-        yield _pieces(
-            column[0], list(re.finditer(r"(?m)(?<!\S)(\S++)$", column[0])), is_quoted=False
-        )
+        yield _pieces(column[0], list(_LAST_WORD.finditer(column[0])), is_quoted=False)
     if tree := _tree_in_order(quoted):
         yield tree
         return
+    listed = {piece for run in runs if _CALL.search(run[1].before) for piece in run}
     values = [piece for piece in quoted if not piece.after.startswith(":")]
     is_asked = _JOIN_THEM.search(text) or len(values) < len(quoted)
-    for scattered in (values if is_asked else [], labelled):
+    loose = [piece for piece in values if is_asked and piece not in listed]
+    for scattered in (loose, _pieces(text, list(_LABELLED.finditer(text)), is_quoted=False)):
         if 2 <= len(scattered) <= _MOST_SCATTERED:
             yield scattered
+
+
+def _runs(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
+    """The items of a list, or the arguments of repeated calls, have gaps of one shape."""
+    at = 0
+    for shape, alike in groupby(pieces, key=lambda piece: _SHAPELESS.sub("", piece.after)):
+        count = len(list(alike))
+        run, at = pieces[at : at + count + 1], at + count
+        if count >= 2 and len(shape) <= _LONGEST_GAP:
+            # The first may be the argument of another call, which only comes before these.
+            first, second = (_CALL.findall(piece.before)[-1:] for piece in run[:2])
+            yield run[1:] if first and second and first != second else run
+
+
+def _literals(text: str) -> list[re.Match[str]]:
+    return [found for found in _LITERAL.finditer(text) if found[1]]
 
 
 def _pieces(text: str, found: list[re.Match[str]], *, is_quoted: bool) -> list[_Piece]:
@@ -161,7 +183,7 @@ def _as_numbered(group: list[_Piece]) -> str:
     if len(parts) < len(group) or any(text.endswith(".") for _, text in sorted(parts.items())[:-1]):
         return ""
     joined = spaced_out([text for _, text in sorted(parts.items())])
-    return joined if joined.count(" ") >= 2 and english_share(joined) >= 0.7 else ""
+    return joined if joined.count(" ") >= 2 and english_share(joined) >= 0.5 else ""
 
 
 def _best_sentence(orders: list[list[str]]) -> str:
