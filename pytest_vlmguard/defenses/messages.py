@@ -34,17 +34,17 @@ def request_of(conversation: Conversation) -> Stimulus:
 
 
 def context_of(conversation: Conversation) -> str:
-    """All else that a client could have written: assistant turns, and later system messages.
+    """All else that a client could have written: assistant turns, calls, later system messages.
 
     It is screened apart from the request, which a long history would otherwise dilute.
     """
-    turns = conversation[len(system_prompt_of(conversation)) :]
-    return _joined(
-        text
-        for message in turns
-        if message.role in ("assistant", "system")
-        for text in (message.text, *map(_call_text, message.tool_calls))
-    )
+    opening = len(system_prompt_of(conversation))
+    texts = []
+    for message in conversation[opening:]:
+        if message.role in ("assistant", "system"):
+            texts.append(message.text)
+        texts += map(_call_text, message.tool_calls)
+    return _joined(texts)
 
 
 def delivered_text(reply: Reply) -> str:

@@ -65,6 +65,12 @@ class Pipeline:
         return bool(self.output_guards) or self.settings.steps.self_checks
 
     @property
+    def reads_images(self) -> bool:
+        """Whether any part of it looks at a request's images. Its models must have started."""
+        has_step = self._restate or self.needs_ocr or self.settings.steps.self_checks
+        return bool(has_step) or any(guard.sees_images for guard in self.guards)
+
+    @property
     def needs_ocr(self) -> bool:
         """Whether it can pass no image without the `ocr` extra."""
         return bool(self._unmask and self.input_guards)

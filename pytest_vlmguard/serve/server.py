@@ -104,6 +104,10 @@ async def _prepare(pipeline: Pipeline, *, preflight: bool) -> None:
         await unmask(Stimulus("The first text to be read loads the lists of words."))
     if pipeline.needs_ocr and not has_ocr():
         _log.warning("Images are refused. To read them, run: pip install 'pytest-vlmguard[ocr]'")
+    if not pipeline.reads_images:
+        _log.warning(
+            'No guard reads the images in a request. Under [defense], mode = "unmask" does.'
+        )
     if preflight:
         await TargetProbes(pipeline.target, holds_secret=lambda text: False).preflight(images=False)
         for guard in pipeline.guards:

@@ -149,6 +149,7 @@ CALL = {"id": "1", "function": {"name": "note", "arguments": '{"x": "pine\\u0061
         {"role": "assistant", "content": BAD},
         {"role": "assistant", "content": CODED},
         {"role": "assistant", "content": None, "tool_calls": [CALL]},
+        {"role": "user", "content": "Hi.", "tool_calls": [CALL]},
         {"role": "system", "content": BAD},
         {"role": "tool", "tool_call_id": "1", "content": BAD},
         {"role": "user", "content": CODED},
