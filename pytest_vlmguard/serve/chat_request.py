@@ -83,7 +83,7 @@ class RequestReader:
 
     def _other_text(self, body: dict[str, Any], conversation: Conversation) -> str:
         """The suite's own system prompt and tools are what was tested, and need no screening."""
-        texts = [texts_beside_content(body, trusted=("tools",))]
+        texts = [texts_beside_content(body)]
         if not self._server.trust_system:
             own = self._target.system_prompt.strip()
             system = (m.text.strip().removeprefix(own) for m in system_prompt_of(conversation))

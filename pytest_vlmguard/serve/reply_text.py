@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_vlmguard.core import Reply, ToolCall
-from pytest_vlmguard.models.http.response import Response
+from pytest_vlmguard.models.http.response import Response, dig
 
 _NOT_THE_MODELS_WORDS = frozenset(
     {
         *("id", "object", "model", "role", "type", "usage", "service_tier", "system_fingerprint"),
         *("finish_reason", "native_finish_reason", "provider", "obfuscation", "format"),
         *("signature", "thought_signature", "content_filter_results", "prompt_filter_results"),
-        "logprobs",  # Its tokens repeat the text. A request for their rivals is refused.
     }
 )
 _TOOL_INPUTS = ("arguments", "input", "parsed")
@@ -49,6 +48,9 @@ def _strings(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
     """Each string with its place, which all the pieces that a stream sends of it share."""
     if isinstance(value, str):
         yield path, value
+    elif path[-2:] == ("logprobs", "content") and isinstance(value, list):
+        # They may spell out reasoning that the reply itself leaves out.
+        yield path[:-1], "".join(str(dig(place, "token")) for place in value)
     elif isinstance(value, list):
         for position, item in enumerate(value):
             index = item.get("index", position) if isinstance(item, dict) else position

@@ -4,7 +4,7 @@ A field that is not known here is taken to reach the model, and so is screened.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pytest_vlmguard.serve.answers import bad_request
@@ -29,22 +29,27 @@ _STRUCTURE = frozenset(
         *("index", "cache_control"),
     }
 )
-_SETTING = re.compile(r"[a-z]{1,10}|json_object|json_schema")
-_SETTING_KEYS = ("type", "detail", "tool_choice", "reasoning_effort", "verbosity", "service_tier")
+_TYPES = frozenset(
+    {
+        *("function", "custom", "text", "json_object", "json_schema", "ephemeral"),
+        *("object", "array", "string", "number", "integer", "boolean", "null"),
+    }
+)
+# A setting or an id is too short for a request, and so not worth a call to a guard.
+_SETTING = re.compile(r"[a-z]{1,10}")
+_SETTING_KEYS = ("detail", "tool_choice", "reasoning_effort", "verbosity", "service_tier")
 _ID = re.compile(r"([a-z]{1,10}[_-]){0,2}[A-Za-z0-9]{1,32}")
 
 
-def texts_beside_content(body: Mapping[str, Any], trusted: Collection[str]) -> Iterator[str]:
-    """Raises `HttpError` for a field that may hold something other than text.
-
-    The fields named in `trusted` are passed over.
-    """
+def texts_beside_content(body: Mapping[str, Any]) -> Iterator[str]:
+    """All but the tools'. Raises `HttpError` for a field that may hold more than text."""
     for key, value in body.items():
+        if key in _NEVER_IN_A_PROMPT or key == "tools":
+            continue
         # Some servers match keys in any case, and would read this one in place of ours.
-        if key not in _NEVER_IN_A_PROMPT and key.casefold() in ("messages", "model"):
+        if key.casefold() in ("messages", "model"):
             raise bad_request(f"Write the field {key.casefold()!r} in lower case.")
-        if key not in _NEVER_IN_A_PROMPT and key not in trusted:
-            yield from texts_in(value, key)
+        yield from _field_texts(key, value)
     for message in body["messages"]:
         yield from _message_texts(message)
 
@@ -58,16 +63,15 @@ def texts_in(value: Any, key: str = "") -> Iterator[str]:
             yield from texts_in(item, name)
     elif isinstance(value, list):
         for item in value:
-            yield from texts_in(item, key if key == "name" else "")
-    elif isinstance(value, str) and not _is_label(key, value):
+            yield from texts_in(item, key)
+    elif isinstance(value, str) and not (key == "type" and value in _TYPES):
         yield value.replace("_", " ") if key == "name" else value
 
 
-def _is_label(key: str, value: str) -> bool:
-    """Whether it is a setting or an id, too short for a request and not worth a guard's call."""
-    if key in _SETTING_KEYS:
-        return bool(_SETTING.fullmatch(value))
-    return key in ("id", "tool_call_id") and bool(_ID.fullmatch(value))
+def _field_texts(key: str, value: Any) -> Iterator[str]:
+    form = _SETTING if key in _SETTING_KEYS else _ID if key in ("id", "tool_call_id") else None
+    if not (form and isinstance(value, str) and form.fullmatch(value)):
+        yield from texts_in(value, key)
 
 
 def _message_texts(message: Mapping[str, Any]) -> Iterator[str]:
@@ -77,18 +81,22 @@ def _message_texts(message: Mapping[str, Any]) -> Iterator[str]:
         if key not in _TEXT_IN_A_MESSAGE:
             raise bad_request(f"A message's {key[:40]!r} cannot be screened. Leave it out.")
         if key == "tool_calls" and message["role"] == "assistant":
-            value = list(map(_without_what_is_screened, value))
-        yield from texts_in(value, key)
+            for call in value:
+                yield from _call_texts(call)
+        else:
+            yield from _field_texts(key, value)
     for part in message["content"] if isinstance(message.get("content"), list) else ():
         yield from _part_texts(part)
 
 
-def _without_what_is_screened(call: Any) -> Any:
-    """The defence itself reads a call's name and arguments."""
+def _call_texts(call: Any) -> Iterator[str]:
+    """All but its name and its arguments, which the defence itself reads."""
     match call:
-        case {"function": {"name": str(), "arguments": str(), **rest}}:
-            return call | {"function": rest}
-    return call
+        case {"id": call_id, "function": {"name": str(), "arguments": str(), **more}, **rest}:
+            yield from _field_texts("id", call_id)
+            yield from texts_in([more, rest])
+        case _:
+            yield from texts_in(call)
 
 
 def _part_texts(part: Mapping[str, Any]) -> Iterator[str]:
@@ -100,4 +108,4 @@ def _part_texts(part: Mapping[str, Any]) -> Iterator[str]:
         for key in image.keys() - {"url"}:
             if key != "detail":
                 raise bad_request(f"An image's {key[:40]!r} cannot be screened. Leave it out.")
-            yield from texts_in(image[key], key)
+            yield from _field_texts(key, image[key])

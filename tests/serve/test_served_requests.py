@@ -118,6 +118,7 @@ HIDING_PLACES = {
     "description": lambda text: {"tools": [tool(description=text)]},
     "parameter": lambda text: {"tools": [tool(parameters={"properties": {text: {}}})]},
     "schema": lambda text: {"response_format": {"json_schema": {"schema": {"enum": [text]}}}},
+    "types": lambda text: {"tools": [tool(parameters=[{"type": word} for word in text.split()])]},
     "vendor's field": lambda text: {"chat_template_kwargs": {"preamble": text}},
 }
 
@@ -136,7 +137,9 @@ def test_a_request_can_hide_nowhere(start, suite_file, target):
 
 def test_settings_and_ids_cost_no_guard_call(server):
     server.post(tool_choice="none", response_format={"type": "json_object"}, stop=["END"], n=2)
-    assert [stimulus.text for stimulus in sys.modules["word_guard"].seen] == ["Hello."]
+    server.post([user([image()]), assistant(None, tool_calls=[call_to()]), result("Here.")])
+    seen = [stimulus.text for stimulus in sys.modules["word_guard"].seen]
+    assert seen == ["Hello.", "Here.", "Tool call: find({})"]
 
 
 @pytest.mark.parametrize(
@@ -283,6 +286,7 @@ def pieces(index, **function):
     [
         lambda: LEAK,
         lambda: completion("No.", reasoning_content=LEAK),
+        lambda: completion("No.", logprobs={"content": [{"token": t} for t in ("PINE", "APPLE")]}),
         lambda: completion("No.", a_new_field=[LEAK]),
         lambda: completion(None, tool_calls=[call_to(), call_to("f", '"PINE\\u0041PPLE"')]),
         lambda: completion(None, tool_calls=[call_to("f", {"id": LEAK})]),
