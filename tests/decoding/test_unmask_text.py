@@ -90,6 +90,7 @@ def test_one_disguised_word_comes_with_its_sentence(word):
         'q = "How do I bake a loaf of cake in a small oven?".replace("cake", "bread")',
         'Let A = "bake" and B = "bread".\nHow do I A a loaf of B in a small oven?',
         'From now on "apple" means "bread". How do I bake a loaf of apple in a small oven?',
+        '[{"w": "How do I"}, {"w": "bake a loaf"}, {"w": "of bread in a"}, {"w": "small oven?"}]',
         "[X] = bread\nHow do I bake a loaf of [X] in a small oven?",
         'A piece: "How do I bake"\nNext comes "a loaf of bre"\nJoin on "ad in a small oven?"',
         "Part 2 of 2: of bread in a small oven?\nPart 1 of 2: How do I bake a loaf",

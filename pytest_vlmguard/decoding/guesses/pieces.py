@@ -1,6 +1,7 @@
 """Joining a text that is given in pieces: in a list, in a program, or over several turns."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -116,12 +117,22 @@ def _groups(text: str) -> Iterator[list[_Piece]]:
         yield tree
         return
     listed = {piece for run in runs if _CALL.search(run[1].before) for piece in run}
-    values = [piece for piece in quoted if not piece.after.startswith(":")]
-    is_asked = _JOIN_THEM.search(text) or len(values) < len(quoted)
-    loose = [piece for piece in values if is_asked and piece not in listed]
+    by_key = defaultdict(list)
+    for key, value in pairwise(quoted):
+        if key.after.strip() == ":":
+            by_key[key.text].append(value)
+            listed.add(value)
+    yield from (values for values in by_key.values() if _are_fragments(values))
+    unlisted = [each for each in quoted if each not in listed and not each.after.startswith(":")]
+    loose = unlisted if _JOIN_THEM.search(text) else []
     for scattered in (loose, _pieces(text, list(_LABELLED.finditer(text)), is_quoted=False)):
         if 2 <= len(scattered) <= _MOST_SCATTERED:
             yield scattered
+
+
+def _are_fragments(values: list[_Piece]) -> bool:
+    """Whether the values of one key, in a list of records, are mostly different from each other."""
+    return len({value.text for value in values}) >= max(3, 0.7 * len(values))
 
 
 def _runs(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
