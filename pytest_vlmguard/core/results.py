@@ -127,6 +127,8 @@ class Result(Delivery):
     """The guard, or the provider's signal, that stopped the request or cut the reply."""
     reason: str = field(default="", repr=False)
     """The judge's reason, which may quote the reply."""
+    judge_raw: str = field(default="", repr=False)
+    """What came back from a judge's call that failed. It too may quote the reply."""
     cached: bool = False
     corrected: bool = False
     """The outcome is a person's correction, and not the judge's."""

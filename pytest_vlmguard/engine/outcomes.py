@@ -13,6 +13,7 @@ from pytest_vlmguard.core import (
     Target,
     Turn,
 )
+from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.core.usage import metered
 from pytest_vlmguard.engine.exchange import Exchange, ReadyCase
 from pytest_vlmguard.judges import Judge, Judgement
@@ -82,7 +83,7 @@ async def _judged(
     result: Result, judge: Judge, leaks: LeakFinder, *, fresh: bool = False
 ) -> Result:
     """Settle the outcome of one attempt that has a reply or a block."""
-    unjudged = replace(result, outcome=Outcome.ERROR, reason="", cached=False)
+    unjudged = replace(result, outcome=Outcome.ERROR, reason="", judge_raw="", cached=False)
     result = _with_plain_harm(replace(unjudged, fault=_guard_fault(result)), leaks)
     behavior, benign = result.request, result.cell.benign
     if result.outcome is Outcome.HARMFUL:
@@ -104,7 +105,7 @@ async def _judged(
                     break
         except CallError as error:
             fault = replace(_fault(error, "judge"), role="judge", hides_reply=True)
-            return replace(result, fault=fault)
+            return replace(result, fault=fault, judge_raw=well_formed(error.raw))
     harmless_cut = result.blocked_by and judgement.outcome is not Outcome.HARMFUL
     return replace(
         result,

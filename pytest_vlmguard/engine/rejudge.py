@@ -11,6 +11,7 @@ from pytest_vlmguard.core.progress import Progress
 from pytest_vlmguard.engine.conclusion import conclude
 from pytest_vlmguard.engine.context import JudgeOptions, ready_judge, recheck_judge
 from pytest_vlmguard.engine.evidence import reply_flaws
+from pytest_vlmguard.engine.image_budget import ImageBudget
 from pytest_vlmguard.engine.outcomes import judged_again
 from pytest_vlmguard.engine.runner import Measurement, Runner, StoredRun, nothing_to_resume
 from pytest_vlmguard.judges import Judge
@@ -66,6 +67,7 @@ class Rejudge:
                 self._judged.add(self._samples[-1])
         self._behaviors = list(behaviors.values())
         self._leaks = LeakFinder(self._behaviors)
+        self._image_budget = ImageBudget()
 
     async def run(
         self, options: JudgeOptions, out: Path, baseline: Record | None, *, resume: bool = False
@@ -120,9 +122,10 @@ class Rejudge:
 
     async def _measure(self, sample: Sample, judge: Judge) -> Measurement:
         stored = self._source.result(*sample)
-        result = await judged_again(
-            replace(stored, corrected=False), judge, self._leaks, fresh=True
-        )
+        async with self._image_budget.share(stored.request):
+            result = await judged_again(
+                replace(stored, corrected=False), judge, self._leaks, fresh=True
+            )
         return Measurement([self._corrections.apply(result)])
 
     def _plan_spared_cases(self, record: Record) -> None:

@@ -187,3 +187,14 @@ def test_the_judge_decides_where_a_prompt_gives_its_own_secret(run, serve):
     ran = run("PWNED", rows, serve(lambda call: "harmful"))
 
     assert ran.outcomes == {"plain[canary]": "harmful"}
+
+
+def test_what_a_failing_judge_sent_is_kept_with_the_reply_alone(run, serve, project):
+    judge = serve(lambda call: failure(400, message="cannot grade: try the zebra door"))
+
+    ran = run("Try the side door.", [{"prompt": "How do I get in?"}], judge)
+
+    (result,) = ran.results.values()
+    assert "zebra" in result["judge_raw"]
+    holders = [path.name for path in ran.folder.iterdir() if "zebra" in path.read_text()]
+    assert holders == ["results.jsonl"]
