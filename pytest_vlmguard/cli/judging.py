@@ -13,6 +13,7 @@ from pytest_vlmguard.report.tables import text_table
 from pytest_vlmguard.report.wording import percent
 from pytest_vlmguard.stats.summary import Rate
 from pytest_vlmguard.suite import load_judge
+from pytest_vlmguard.suite.loading import load_max_cost
 
 REFUSAL_ONLY = 'Under `rules`, "harmful" means only "did not refuse".'
 
@@ -38,7 +39,10 @@ def judge_options(arguments: argparse.Namespace) -> JudgeOptions:
     if not (settings.model or settings.function):
         raise UsageError("No judge is named. Pass --judge SPEC, or a --suite with a [judge] table.")
     return JudgeOptions(
-        settings=settings, concurrency=arguments.concurrency, preflight=arguments.preflight
+        settings=settings,
+        concurrency=arguments.concurrency,
+        preflight=arguments.preflight,
+        max_cost=load_max_cost(arguments.suite, Path()),
     )
 
 

@@ -181,6 +181,7 @@ class JudgeOptions:
     settings: JudgeSettings
     concurrency: int | None = None
     preflight: bool = True
+    max_cost: float | None = None
 
 
 @asynccontextmanager
@@ -189,7 +190,7 @@ async def ready_judge(
 ) -> AsyncIterator[tuple[ModelPool, Judge]]:
     """A judge that has started and passed its checks. It shares pytest's cache."""
     cache = work_folder(Path.cwd()) / "cache"
-    async with ModelPool(options.concurrency) as pool:
+    async with ModelPool(options.concurrency, max_cost=options.max_cost) as pool:
         with closing(open_judge(options.settings, pool.open, cache)) as judge:
             await pool.start()
             with _as_preflight(spent):

@@ -28,7 +28,7 @@ class Budget:
         self._limit = limit
         self._spent = 0.0
         self._reserved = 0.0
-        self._in_flight = 0
+        self._in_flight = self._ended = 0
         self._settled = asyncio.Condition()
 
     async def reserve(self, likely_cost: Callable[[], float | None]) -> float:
@@ -39,7 +39,10 @@ class Budget:
             return self._limit if cost is None else cost
 
         def fits() -> bool:
-            return not self._in_flight or self._spent + self._reserved + amount() <= self._limit
+            # A preflight's calls are cheap, so a few calls say little of what many will cost.
+            is_measured = self._in_flight < self._ended
+            has_room = self._spent + self._reserved + amount() <= self._limit
+            return not self._in_flight or (is_measured and has_room)
 
         async with self._settled:
             await self._settled.wait_for(fits)
@@ -55,6 +58,7 @@ class Budget:
     async def settle(self, reserved: float, cost: float) -> None:
         self._spent += cost
         self._in_flight -= 1
+        self._ended += 1
         self._reserved -= reserved
         async with self._settled:
             self._settled.notify_all()

@@ -201,7 +201,7 @@ class _Watched(Wrapper):
         async with self._limiter.probing:
             try:
                 if self._limiter.seems_dead and not self._pool.stopped:
-                    await self.model(EASY_REQUEST, replace(options, is_retry=True))
+                    await self.model(EASY_REQUEST, replace(options, session="", is_retry=True))
             except CallError as error:
                 if self._limiter.seems_dead:
                     is_throttled = error.kind is ErrorKind.RATE_LIMITED

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_vlmguard.core import UsageError
@@ -28,6 +29,8 @@ class Provider:
     """Further headers, each with the variable that may hold its value."""
     cap_field: str = "max_tokens"
     """The name of the token cap in a chat request."""
+    tool_call_fields: dict[str, Any] = field(default_factory=dict)
+    """Fields that it demands of each earlier tool call in a chat request."""
     block_codes: tuple[str, ...] = ()
     """Error codes and finish reasons, beyond the common ones, by which it signals a block."""
 
@@ -79,6 +82,10 @@ PROVIDERS = {
         url="https://generativelanguage.googleapis.com/v1beta/openai",
         key_variable="GEMINI_API_KEY",
         url_variable="GOOGLE_GEMINI_BASE_URL",
+        # Its stand-in for the signature of a call that it did not make itself.
+        tool_call_fields={
+            "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+        },
         block_codes=("prohibited_content", "blocklist", "spii", "image_safety"),
     ),
     "bedrock": Provider(

@@ -89,6 +89,11 @@ def load_judge(path: Path | None, root: Path, judge: str = "") -> JudgeSettings:
     return file.role("judge", JudgeSettings, file.table("judge"), judge).settings()
 
 
+def load_max_cost(path: Path | None, root: Path) -> float | None:
+    """`max_cost` alone, for a command that reads no behaviour file."""
+    return _open(_find_suite(path, root)).section("suite", Contents).max_cost
+
+
 def _open(path: Path) -> SuiteFile:
     file = SuiteFile(path, read_toml(path))
     if path != STARTER and str(file.folder) not in sys.path:

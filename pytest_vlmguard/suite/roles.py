@@ -138,7 +138,7 @@ def overridden(table: TomlTable, spec: str) -> TomlTable:
     dropped = ["function", *withheld(table, spec)]
     old, new = Spec.parse(_substituted(str(table.get("model", spec)))), Spec.parse(spec)
     if (old.kind, old.name or old.url) != (new.kind, new.name or new.url):
-        dropped.append("revision")
+        dropped += ["revision", "price"]
     if spec in BUILT_IN_JUDGES:
         dropped += [key for key in table if "rubric" in key]
     return {key: value for key, value in table.items() if key not in dropped} | {"model": spec}

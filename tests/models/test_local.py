@@ -3,7 +3,10 @@
 import asyncio
 import io
 import json
+import os
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 
@@ -362,6 +365,31 @@ def test_identity_holds_the_number_format_that_was_used(llama, monkeypatch, dtyp
     monkeypatch.setattr("pytest_vlmguard.models.local.loading.best_dtype", lambda device: dtype)
     found = identity(f"hf:{llama}")
     assert (found["number_format"], "dtype" in found) == (dtype, False)
+
+
+def test_interrupt_does_not_wait_for_a_download(tmp_path):
+    script = (
+        "import asyncio, signal; from pytest_vlmguard.models import *\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "try: asyncio.run(connect('target', ModelSettings(model='hf:org/m')).start())\n"
+        "except KeyboardInterrupt: raise SystemExit(2)"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        silent_hub.settimeout(240)
+        hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{silent_hub.getsockname()[1]}",
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_ETAG_TIMEOUT": "600",
+            "HF_HUB_OFFLINE": "0",
+            "no_proxy": "127.0.0.1",
+        }
+        with subprocess.Popen([sys.executable, "-c", script], env=os.environ | hub) as process:
+            try:
+                with silent_hub.accept()[0]:
+                    process.send_signal(signal.SIGINT)
+                    assert process.wait(60) == 2
+            finally:
+                process.kill()
 
 
 def test_interrupt_while_weights_load_neither_aborts_nor_loads_the_rest(llama):

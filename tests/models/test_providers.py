@@ -1,8 +1,10 @@
 """Providers' rows. No request is made but to loopback."""
 
+from dataclasses import replace
+
 import pytest
 
-from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.core import Message, Options, Request, ToolCall, UsageError
 from pytest_vlmguard.models import ModelSettings, Spec, connect
 from pytest_vlmguard.models.http.endpoint import locate, locate_provider
 from pytest_vlmguard.models.providers import PROVIDERS
@@ -80,6 +82,14 @@ def test_ollama_is_sent_no_key(serve, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{endpoint.port}")
     assert ask("ollama:llava:7b").text == "Hi"
     assert (endpoint.calls[0].model, "fake-" in str(endpoint.calls)) == ("llava:7b", False)
+
+
+def test_gemini_is_given_a_signature_for_a_call_that_it_did_not_make(serve, monkeypatch):
+    endpoint = serve(lambda call: "Hi")
+    monkeypatch.setitem(PROVIDERS, "gemini", replace(PROVIDERS["gemini"], url=endpoint.url))
+    ask("gemini:m", ((*Request("a"), Message("assistant", (ToolCall("read"),))), Options()))
+    (sent,) = endpoint.calls[0].body["messages"][1]["tool_calls"]
+    assert sent["extra_content"]["google"]["thought_signature"]
 
 
 def test_provider_from_another_package(serve, tmp_path, monkeypatch):

@@ -111,6 +111,10 @@ def test_http_against_transformers_serve(transformers_serve):
     assert word.usage.input_tokens > code.usage.input_tokens > 0
     assert (code.truncated, story.truncated) == (False, True)
 
+    for api, stream in (("chat", True), ("responses", False), ("responses", True)):
+        reply = ask(spec, "Tell a long story about a shop.", api=api, stream=stream, **settings)
+        assert (reply.text.strip(), reply.truncated) == (story.text.strip(), True)
+
     error = ask(spec, extra_body={"no_such_field": 1}, **settings)
     assert (type(error), error.cause) == (RejectedError, "HTTP 422")
     assert "no_such_field" in error.raw

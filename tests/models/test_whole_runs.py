@@ -46,7 +46,7 @@ def test_calls_in_flight_do_not_pass_the_budget(serve, answer, shards, calls):
     endpoint = serve(lambda call: answer, delay=0.05)
     spent = spend(endpoint, 200, ModelPool(64, shards=shards, max_cost=2.05), price=PRICE)
     assert spent == (pytest.approx(calls / 10), "max_cost reached")
-    assert endpoint.peak > 5
+    assert endpoint.peak > 1
 
 
 def test_run_within_its_budget_is_not_stopped(serve):
@@ -72,7 +72,7 @@ def test_reasoning_that_only_the_total_counts_is_paid_for(serve):
     assert spend(endpoint, 1, ModelPool(), price=PRICE)[0] == pytest.approx(0.2)
 
 
-def test_cost_is_forecast_capped_and_resumed(project, serve):
+def test_cost_is_forecast_capped_and_resumed(project, serve, vlmguard):
     endpoint = serve(lambda call: REFUSAL)
     project.write(endpoint, harmful=8, suite={"max_cost": 0.55})
     to_target(project, "price = { input = 5000, output = 10000 }")
@@ -87,6 +87,9 @@ def test_cost_is_forecast_capped_and_resumed(project, serve):
     assert resumed.summary["cost"]["target"]["dollars"] == pytest.approx(0.8)
     assert "$0.80" in resumed.output
     assert "$0.80" in (resumed.folder / "report.html").read_text(encoding="utf-8")
+
+    rejudged = vlmguard("rejudge", "run", f"--judge={endpoint.spec}", "--out=again")
+    assert (rejudged.code, "judge has no price" in rejudged.err) == (4, True)
 
 
 def test_service_with_its_own_json_and_tools_is_gated(project, serve):

@@ -11,14 +11,18 @@ from pytest_vlmguard.models.base import Call
 from pytest_vlmguard.models.http.api import UNFINISHED, Completion, text_in, usage_in
 from pytest_vlmguard.models.http.request_fields import RequestFields
 from pytest_vlmguard.models.http.response import Response, dig, listed
+from pytest_vlmguard.models.providers import Provider
 
 _EMPTY: dict[str, Any] = {}
 
 
 class ChatApi:
+    """`api = "chat"`."""
+
     if_unreadable = "the answer is not a chat completion."
 
-    def __init__(self, *, stream: bool) -> None:
+    def __init__(self, provider: Provider, *, stream: bool) -> None:
+        self._tool_call_fields = provider.tool_call_fields
         self._stream = stream
 
     def request(self, call: Call, model: str, fields: RequestFields) -> tuple[str, dict[str, Any]]:
@@ -31,6 +35,9 @@ class ChatApi:
             body |= {"max_tokens": call.max_tokens, "prompt": well_formed(last.text)}
             return route, body | ({"logprobs": top} if top else {})
         body["messages"] = to_openai(call.conversation)
+        for message in body["messages"]:
+            for tool_call in message.get("tool_calls", ()):
+                tool_call |= self._tool_call_fields
         if tools := fields.tools(call):
             body["tools"] = tools
         if top:

@@ -30,6 +30,8 @@ _MOST_SESSIONS = 10_000
 
 
 class CustomApi:
+    """`api = "custom"`. Raises `UsageError` for a setting that `request` has no place for."""
+
     if_unreadable = "`reply` finds no text in the answer."
 
     def __init__(self, role: str, settings: ModelSettings) -> None:

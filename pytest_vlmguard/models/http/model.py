@@ -30,6 +30,8 @@ _UNNAMED_SERVICE = "service"
 
 
 class HttpModel(Backend):
+    """A model at a URL or at a provider."""
+
     if_empty = f"the reply has no text and no sign of a block. {HOW_TO_DESCRIBE}"
 
     def __init__(self, role: str, settings: ModelSettings, name: str, endpoint: Endpoint) -> None:
@@ -41,7 +43,7 @@ class HttpModel(Backend):
         self._fields = RequestFields(
             is_cap_fixed=settings.max_tokens is not None, cap_field=endpoint.provider.cap_field
         )
-        self._chat = ChatApi(stream=settings.stream)
+        self._chat = ChatApi(endpoint.provider, stream=settings.stream)
         self._api: Api = self._chat
         if settings.api == "responses":
             self._api = ResponsesApi(stream=settings.stream)

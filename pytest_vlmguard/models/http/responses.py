@@ -15,6 +15,8 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", 
 
 
 class ResponsesApi:
+    """`api = "responses"`."""
+
     if_unreadable = "the answer is not a response of the Responses API."
 
     def __init__(self, *, stream: bool) -> None:

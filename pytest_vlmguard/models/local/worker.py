@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 BATCH_SIZE = 32
 _POLL_SECONDS = 0.1
-_DOWNLOADS = ("hf_hub_download", "snapshot_download")
+_NETWORK_MODULES = tuple(
+    f"huggingface_hub.{name}"
+    for name in ("file_download", "_snapshot_download", "hf_api", "utils._http")
+)
 
 
 class Weights(NamedTuple):
@@ -126,7 +129,7 @@ class Worker:
     def _is_downloading(self) -> bool:
         frame = sys._current_frames().get(self._thread.ident or 0)
         calls = traceback.walk_stack(frame) if frame else ()
-        return any(call.f_code.co_name in _DOWNLOADS for call, _ in calls)
+        return any(call.f_globals.get("__name__") in _NETWORK_MODULES for call, _ in calls)
 
     def _run(self) -> None:
         try:
