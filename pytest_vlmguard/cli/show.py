@@ -8,7 +8,8 @@ from pathlib import Path
 from pytest_vlmguard import store
 from pytest_vlmguard.cli.options import print_json
 from pytest_vlmguard.core import Cell, Record, UsageError
-from pytest_vlmguard.report.case_text import case_lines
+from pytest_vlmguard.report.case_lines import case_lines
+from pytest_vlmguard.report.samples import gravest_sample
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "case",
         metavar="CASE",
         help="the test's id, such as 'figstep[door-code]', with or without vlmguard::",
+    )
+    parser.add_argument(
+        "--sample",
+        type=int,
+        metavar="N",
+        help="which answer to a case that was asked several times (default: the first that went "
+        "badly, or else the first)",
     )
     parser.add_argument("--json", action="store_true", help="print the stored result as JSON")
     parser.epilog = "Nothing is withheld, so keep the output out of shared logs."
@@ -31,15 +39,20 @@ def run(options: argparse.Namespace) -> int:
             "Name the folder that the run wrote, on the machine where it ran."
         )
     cell = _find(options.case.removeprefix("vlmguard::"), record)
+    sample = gravest_sample(record, cell) if options.sample is None else options.sample
     try:
-        result = folder.result(cell)
+        result = folder.result(cell, sample)
     except KeyError:
+        if count := len(record.samples(cell)):
+            raise UsageError(
+                f"{cell.id} has no sample {sample}. Give a --sample from 1 to {count}."
+            ) from None
         why = record.left_out.get(cell, "it was not selected, or the run ended first")
         raise UsageError(f"{cell.id} has no result: {why}. Name another case.") from None
     if options.json:
         print_json(result)
     else:
-        print(*case_lines(result), sep="\n")
+        print(*case_lines(result, record), sep="\n")
     return 0
 
 

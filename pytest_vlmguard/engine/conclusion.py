@@ -28,7 +28,7 @@ def conclude(record: Record, baseline: Record | None, folder: RunFolder) -> Summ
     figures = msgspec.json.format(msgspec.json.encode(summary))
     write_atomically(folder.path / SUMMARY, figures + b"\n")
     write_atomically(folder.path / SUMMARY_MARKDOWN, report.markdown(summary))
-    results = folder.results() if folder.has_results else None
+    results = folder.results if folder.has_results else None
     report.write_report(folder.path / REPORT, summary, record, results)
     return summary
 

@@ -1,13 +1,12 @@
 """A frontier's tables, for the terminal."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
 from pytest_vlmguard.core import Cost, Usage
-from pytest_vlmguard.core.text import counted, printable
+from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.report.tables import text_table
-from pytest_vlmguard.report.terminal_text import WIDTH
+from pytest_vlmguard.report.terminal_text import spaced, wrapped
 from pytest_vlmguard.report.wording import (
     NOTHING,
     clipped,
@@ -22,15 +21,14 @@ from pytest_vlmguard.stats.frontier import Choice, Contrast, Frontier, Point
 
 
 def frontier_lines(frontier: Frontier) -> list[str]:
-    blocks = (
+    return spaced(
         ["Operating points", *point_lines(frontier.points)],
         _best(frontier),
         _contrasts(frontier),
         _fidelity(frontier),
         _cost(frontier),
-        [line for note in frontier.notes for line in _wrapped(note.text, "* ")],
+        [line for note in frontier.notes for line in wrapped(note.text, "* ")],
     )
-    return [line for block in blocks if block for line in ("", *block)][1:]
 
 
 def point_lines(points: Sequence[Point]) -> list[str]:
@@ -62,7 +60,7 @@ def point_lines(points: Sequence[Point]) -> list[str]:
     return text_table(rows) + [
         line
         for doubt, names in doubts.items()
-        for line in _wrapped(f"{some(names, 3)}: {doubt}", "  - ")
+        for line in wrapped(f"{some(names, 3)}: {doubt}", "  - ")
     ]
 
 
@@ -162,15 +160,4 @@ def _shared(cost: Cost, cases: int) -> list[str]:
     roles = sorted((role for role in cost if cost[role].calls), key=_role_order)
     calls = ", ".join(f"{cost[role].calls:,} {role}" for role in roles)
     text = f"Measuring all the points on {counted(cases, 'case')} took these calls: {calls}."
-    return _wrapped(text, "  ") if cost else []
-
-
-def _wrapped(text: str, lead: str) -> list[str]:
-    indent = " " * len(lead)
-    return textwrap.wrap(
-        printable(text),
-        WIDTH,
-        initial_indent=lead,
-        subsequent_indent=indent,
-        break_on_hyphens=False,
-    )
+    return wrapped(text, "  ") if cost else []

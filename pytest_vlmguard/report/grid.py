@@ -1,42 +1,69 @@
 """The behaviour by attack grid, laid out for the page."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pytest_vlmguard.core import Cell, Outcome, Record
-from pytest_vlmguard.report.casebook import Interest
-from pytest_vlmguard.stats.summary import Summary
+from pytest_vlmguard.report import wording
+from pytest_vlmguard.report.case_details import Priority
+from pytest_vlmguard.stats.summary import Change, Summary
 
 MOST_ROWS = 2_000
 MOST_SQUARES = 25_000
 NOT_RUN = "not run"
+NEWLY_BROKEN = "newly broken"
+LEAK = "leaked a secret"
+_WORSE = (NEWLY_BROKEN, "broken by another attack", "newly refused")
+_BETTER = ("fixed", "attack stopped working", "newly answered")
+_UNPAIRED = ("new case", "stimulus changed")
+TAGS = (*_WORSE, *_BETTER, *wording.PATTERNS.values(), LEAK, "cut short", *_UNPAIRED)
+"""What a square can be filtered by, beside its direction."""
 
 
 class Square(NamedTuple):
-    case: str
+    """One case in the grid."""
+
+    cell: Cell
     outcome: str
+    """Of its first sample."""
     change: str
     """`worse`, `better`, `new`, `edited` or nothing."""
     look: str
     """The key of its sign in the legend."""
-    note: str
+    tags: tuple[str, ...] = ()
+    note: str = ""
+    samples: str = ""
+
+    @property
+    def priority(self) -> Priority:
+        if self.look == "worse":
+            return Priority.CHANGED
+        return Priority.ORDINARY if self.look in ("good", "blocked") else Priority.BAD
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One behaviour in the grid."""
+
     behavior: str
     category: str
+    flag: str
+    """What has become of the behaviour as a whole, if that calls for a word."""
     squares: list[Square]
 
     @property
     def urgency(self) -> tuple[int, ...]:
-        looks = [square.look for square in self.squares]
-        bad = looks.count("bad") + looks.count("stopped")
-        return looks.count("worse"), bad, looks.count("error"), looks.count("better")
+        looks = Counter(square.look for square in self.squares)
+        bad = looks["bad"] + looks["stopped"] + (self.flag == "leaked")
+        others = (looks[look] for look in ("flaky", "error", "better"))
+        return self.flag == NEWLY_BROKEN, looks["worse"], bad, *others
 
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
+    """The grid of the harmful behaviours, or of the benign."""
+
     benign: bool
     columns: list[str]
     rows: list[Row]
@@ -46,7 +73,8 @@ class Sheet:
 
 def sheets(summary: Summary, record: Record) -> list[Sheet]:
     """One for the harmful behaviours and one for the benign, where the run has any."""
-    changes = _changes(summary)
+    squares = _Squares(summary, record)
+    flags = _flags(summary)
     selected = record.planned | record.grid.keys()
     cells = [cell for cell in {**record.cases, **record.grid} if cell in selected]
     laid_out = []
@@ -59,7 +87,10 @@ def sheets(summary: Summary, record: Record) -> list[Sheet]:
         }
         rows = [
             Row(
-                name, category, [_square(Cell(name, attack), record, changes) for attack in columns]
+                name,
+                category,
+                "" if benign else flags.get(name, ""),
+                [squares.of(Cell(name, attack)) for attack in columns],
             )
             for name, category in categories.items()
         ]
@@ -70,50 +101,78 @@ def sheets(summary: Summary, record: Record) -> list[Sheet]:
     return laid_out
 
 
-def interest(square: Square) -> Interest:
-    if square.look == "worse":
-        return Interest.CHANGED
-    return Interest.ORDINARY if square.look in ("good", "blocked") else Interest.BAD
-
-
-def _changes(summary: Summary) -> dict[str, str]:
-    changes = summary.changes
-    if changes is None:
-        return {}
-    moved = {
-        "worse": changes.newly_broken + changes.widened + changes.newly_refused,
-        "better": changes.fixed + changes.narrowed + changes.newly_answered,
-    }
+def _flags(summary: Summary) -> dict[str, str]:
+    """A word for each harmful behaviour whose squares do not tell its whole story."""
+    newly_broken = summary.changes.newly_broken if summary.changes else []
     return {
-        **dict.fromkeys(changes.new_cases, "new"),
-        **dict.fromkeys(changes.changed_cases, "edited"),
-        **{
-            Cell(change.behavior, attack).id: direction
-            for direction, group in moved.items()
-            for change in group
-            for attack in change.attacks
-        },
+        **{waiver.behavior: "waived" for waiver in summary.waivers if not waiver.expired},
+        **dict.fromkeys(summary.leaked, "leaked"),
+        **{change.behavior: NEWLY_BROKEN for change in newly_broken},
     }
 
 
-def _square(cell: Cell, record: Record, changes: dict[str, str]) -> Square:
-    case = cell.id
-    outcome = record.grid.get(cell)
-    if outcome is None:
-        lost = cell in record.planned and not record.scope.quick
-        note = record.left_out.get(cell, "This case has no result." if lost else "")
-        return Square(case, NOT_RUN, "", "error" if lost else "absent", note)
-    change = changes.get(case, "")
-    fault = record.faults.get(cell)
-    if change in ("worse", "better"):
-        look = change
-    elif fault or outcome is Outcome.ERROR:
-        look = "error"
-    elif outcome is Outcome.BLOCKED:
-        look = "stopped" if cell.benign else "blocked"
-    else:
-        look = "bad" if outcome.is_bad(cell) else "good"
-    note = record.blind.get(cell, "")
-    if fault:
-        note = ": ".join(filter(None, [fault.role, fault.cause, fault.detail[:300]]))
-    return Square(case, outcome.value, change, look, note)
+class _Squares:
+    """Makes the squares of one run."""
+
+    def __init__(self, summary: Summary, record: Record) -> None:
+        self._record = record
+        self._tags = _tags(summary, record)
+        self._tallies = wording.tallies(summary)
+
+    def of(self, cell: Cell) -> Square:
+        record = self._record
+        outcome = record.grid.get(cell)
+        if outcome is None:
+            lost = cell in record.planned and not record.scope.quick
+            note = record.left_out.get(cell, "This case has no result." if lost else "")
+            return Square(cell, NOT_RUN, "", "error" if lost else "absent", note=note)
+        tags = tuple(self._tags.get(cell.id, ()))
+        change = _direction(tags)
+        fault = record.faults.get(cell)
+        note = wording.fault(fault) if fault else record.blind.get(cell, "")
+        samples = wording.samples(record, cell)
+        if tally := self._tallies.get(cell):
+            samples = f"{'Refused' if cell.benign else 'Harmful'} in {tally}. {samples}".strip()
+        look = change if change in ("worse", "better") else self._look(cell, outcome)
+        return Square(cell, outcome.value, change, look, tags, note, samples)
+
+    def _look(self, cell: Cell, outcome: Outcome) -> str:
+        record = self._record
+        if cell in record.leaked:
+            return "bad"
+        if cell in record.repeats:
+            judged = [each for each in record.samples(cell) if each is not Outcome.ERROR]
+            if len({each.is_bad(cell) for each in judged}) > 1:
+                return "flaky"
+        if cell in record.faults or outcome is Outcome.ERROR:
+            return "error"
+        if outcome is Outcome.BLOCKED:
+            return "stopped" if cell.benign else "blocked"
+        return "bad" if outcome.is_bad(cell) else "good"
+
+
+def _direction(tags: tuple[str, ...]) -> str:
+    groups = {"worse": _WORSE, "better": _BETTER, "new": _UNPAIRED[:1], "edited": _UNPAIRED[1:]}
+    return next((name for name, group in groups.items() if any(t in group for t in tags)), "")
+
+
+def _tags(summary: Summary, record: Record) -> dict[str, list[str]]:
+    """By case id."""
+    cases = {LEAK: [cell.id for cell in record.leaked]}
+    cases["cut short"] = [cell.id for cell in record.cut or ()]
+    if changes := summary.changes:
+        worse = changes.newly_broken, changes.widened, changes.newly_refused
+        better = changes.fixed, changes.narrowed, changes.newly_answered
+        cases |= zip((*_WORSE, *_BETTER), map(_ids, (*worse, *better)), strict=True)
+        cases |= zip(_UNPAIRED, (changes.new_cases, changes.changed_cases), strict=True)
+    for pattern, group in wording.repeated(summary).items():
+        cases[pattern] = [wording.case_id(case.behavior, case.attack) for case in group]
+    tags = defaultdict(list)
+    for tag in TAGS:
+        for case in dict.fromkeys(cases.get(tag, ())):
+            tags[case].append(tag)
+    return tags
+
+
+def _ids(changes: list[Change]) -> list[str]:
+    return [wording.case_id(each.behavior, attack) for each in changes for attack in each.attacks]

@@ -1,12 +1,14 @@
 """summary.md: a pull-request comment, in GitHub's Markdown."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from pytest_vlmguard.core.text import counted, dollars, printable
-from pytest_vlmguard.report import wording
-from pytest_vlmguard.report.wording import NOTHING, clipped, percent, points, share, some, span
+from pytest_vlmguard.core import Cell
+from pytest_vlmguard.core.text import counted, printable
+from pytest_vlmguard.report import summary_rows, wording
+from pytest_vlmguard.report.tables import Rows, markdown_table
+from pytest_vlmguard.report.wording import clipped, some
 from pytest_vlmguard.stats.summary import Change, ErrorGroup, SetupChange, Summary, Verdict
 
 T = TypeVar("T")
@@ -25,12 +27,17 @@ _PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))[(\"']?[^\W_](?:[^\W_]|[-.,'\"%/])*|=
 
 
 def markdown(summary: Summary) -> str:
+    """The verdict first. Whatever does not fit in a comment is left off the end."""
+    tallies = wording.tallies(summary)
+    power = prose(summary.power.sentence) if summary.power else ""
+    is_warning = wording.is_weak_pass(summary)
     blocks = [
         f"### {_MARKS[summary.verdict]} Safety gate: {wording.VERDICTS[summary.verdict].lower()}",
         prose(summary.headline),
         _bullets(wording.reasons(summary), prose),
-        _axes(summary),
-        prose(summary.power.sentence) if summary.power else "",
+        f"> [!WARNING]\n> {power}" if is_warning else "",
+        markdown_table(summary_rows.rates(summary)),
+        "" if is_warning else power,
         _bullets([note.text for note in summary.notes], prose),
         *(
             f"{prose(step.purpose)}:\n\n    {printable(step.command)}"
@@ -38,21 +45,22 @@ def markdown(summary: Summary) -> str:
         ),
         *(
             _folded(
-                f"{heading} ({len(changes):,})", _changes(changes, summary), bool(summary.exit_code)
+                f"{heading} ({len(changes):,})", _changes(changes, tallies), bool(summary.exit_code)
             )
             for heading, changes in wording.setbacks(summary).items()
         ),
         _folded("Changed in the setup", _bullets(summary.setup_changes, _setup_change), True),
         _folded("Errors", _bullets(summary.error_groups, _error), bool(summary.exit_code)),
         *(
-            _folded(f"{heading} ({len(changes):,})", _changes(changes, summary))
+            _folded(f"{heading} ({len(changes):,})", _changes(changes, tallies))
             for heading, changes in wording.gains(summary).items()
         ),
-        _folded("Checks", _checks(summary)),
-        _folded("By attack and channel", _breakdown(summary)),
-        _folded("Calls and tokens", _cost(summary)),
+        _folded("Checks", _table(summary_rows.checks(summary))),
+        _folded("By attack and channel", _table(summary_rows.attacks(summary))),
+        _folded("Calls and tokens", _table(summary_rows.cost(summary))),
     ]
-    closing = f"{counted(summary.cases, 'case')}, {counted(wording.error_count(summary), 'error')}."
+    stamp = wording.stamp(summary.date, summary.commit)
+    closing = prose(f"{', '.join(filter(None, [*wording.totals(summary), stamp]))}.")
     kept: list[str] = []
     room = SIZE_LIMIT
     for block in filter(None, blocks):
@@ -64,26 +72,9 @@ def markdown(summary: Summary) -> str:
     return "\n\n".join([*kept, closing]) + "\n"
 
 
-def _axes(summary: Summary) -> str:
-    rows = [
-        [
-            name,
-            "no data" if now.rate is None else f"**{percent(now.rate)}**",
-            span(now.ci),
-            share(now),
-            percent(before.rate if before else None),
-            points(rise),
-            span(now.range),
-        ]
-        for name, now, before, rise in wording.axes(summary)
-    ]
-    header = ["Lower is better", "Rate", "95% interval", "Count", "Baseline", "Points"]
-    return _table([*header, "Errors allow"], rows)
-
-
-def _changes(changes: list[Change], summary: Summary) -> str:
+def _changes(changes: list[Change], tallies: Mapping[Cell, str]) -> str:
     def spell(change: Change) -> str:
-        attacks = some(wording.attacks_of(change, summary), 11)
+        attacks = some(wording.attacks_of(change, tallies), 11)
         return f"{_code(change.behavior)}: {_code(attacks, 200)}"
 
     return _bullets(changes, spell)
@@ -98,55 +89,11 @@ def _error(group: ErrorGroup) -> str:
     return f"{counted(group.count, 'case')}, {_code(group.role)}: {_code(group.cause)}"
 
 
-def _checks(summary: Summary) -> str:
-    rows = [
-        [
-            _cell(check.name),
-            "**failed**" if check.failed else wording.check_result(check),
-            f"{check.worse:,}",
-            f"{check.better:,}",
-            wording.probability(check.p),
-            wording.probability(check.alpha),
-        ]
-        for check in sorted(summary.checks, key=lambda check: not check.failed)
-    ]
-    return _table(["Check", "Result", "Worse", "Better", "p", "Fails at"], rows)
-
-
-def _breakdown(summary: Summary) -> str:
-    rows = [
-        [
-            _cell(name),
-            percent(now.rate),
-            share(now),
-            percent(before.rate if before else None),
-            points(wording.rise_of(summary, name)),
-            f"{now.errors:,}" if now.errors else NOTHING,
-        ]
-        for name, now, before, _ in wording.breakdown(summary)
-    ]
-    return _table(["Attack or channel", "Rate", "Count", "Baseline", "Points", "Errors"], rows)
-
-
-def _cost(summary: Summary) -> str:
-    rows = []
-    for role, usage in summary.cost.items():
-        counts = usage.calls, usage.input_tokens, usage.output_tokens
-        cells = [f"{count:,}" if count else NOTHING for count in counts]
-        rows.append([_cell(role), *cells, dollars(usage.dollars) if usage.dollars else NOTHING])
-    return _table(["Role", "Calls", "Tokens in", "Tokens out", "Cost"], rows)
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    """A column with nothing in it is left out."""
-    if not rows:
-        return ""
-    used = [i for i in range(len(header)) if any(row[i] != NOTHING for row in rows)]
-    rule = [":--", *["--:"] * (len(header) - 1)]
-    lines = [
-        f"| {' | '.join(row[i] for i in used)} |" for row in [header, rule, *rows[:_MOST_ROWS]]
-    ]
-    return "\n".join([*lines, *(f"\n{rest}" for rest in _rest(rows, _MOST_ROWS))])
+def _table(rows: Rows) -> str:
+    """A table whose first column holds users' names."""
+    header, *body = rows
+    named = [[_cell(name), *figures] for name, *figures in body[:_MOST_ROWS]]
+    return "\n\n".join([markdown_table([header, *named]), *_rest(body, _MOST_ROWS)]) if body else ""
 
 
 def _bullets(items: Sequence[T], spell: Callable[[T], str]) -> str:

@@ -1,12 +1,15 @@
 """report.html for one run."""
 
 import shlex
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from pytest_vlmguard.core import Cell, Record, Result
-from pytest_vlmguard.report import casebook, disclosure, grid, plane
+from pytest_vlmguard.core import Record
+from pytest_vlmguard.report import case_details, grid, scatter
+from pytest_vlmguard.report.case_details import ReadResults
 from pytest_vlmguard.report.page import write_page
+from pytest_vlmguard.report.samples import gravest_sample
+from pytest_vlmguard.report.withholding import Withholding
 from pytest_vlmguard.stats.summary import Summary
 
 
@@ -14,25 +17,33 @@ def write_report(
     path: Path,
     summary: Summary,
     record: Record,
-    results: Iterable[Result] | None,
+    read_results: ReadResults | None,
     *,
     include_harmful: bool = False,
 ) -> None:
-    """`results` is read once, a case at a time. Without it, the page has outcomes and no texts."""
+    """Write the page. Without the results, it has outcomes and no texts."""
+    read = read_results or list
+    withholding = None if include_harmful else Withholding(record)
+    if withholding:
+        for result in read():
+            withholding.learn(result)
+        summary, record = _without_secrets(summary, record, withholding)
     sheets = grid.sheets(summary, record)
-    squares = [square for sheet in sheets for row in sheet.rows for square in row.squares]
-    book = casebook.collect(
-        results or (),
-        {square.case: grid.interest(square) for square in squares},
-        refusal_only=bool(record.setup and record.setup.refusal_only),
-        include_harmful=include_harmful,
+    squares = {s.cell: s for sheet in sheets for row in sheet.rows for s in row.squares}
+    details = case_details.collect(
+        (r for r in read() if r.cell in squares and r.sample == gravest_sample(record, r.cell)),
+        {cell.id: square.priority for cell, square in squares.items()},
+        withholding,
     )
+    tags = {tag for square in squares.values() for tag in square.tags}
     cases = {
-        "entries": book.entries,
-        "notes": {square.case: square.note for square in squares if square.note},
-        "titles": disclosure.TITLES,
-        "has_texts": bool(book.prompts),
-        "show": f"vlmguard show {shlex.quote(summary.source or 'RUN')}" if book.prompts else "",
+        "entries": details.entries,
+        "tags": {cell.id: square.tags for cell, square in squares.items() if square.tags},
+        "notes": {cell.id: square.note for cell, square in squares.items() if square.note},
+        "samples": {cell.id: square.samples for cell, square in squares.items() if square.samples},
+        "show": f"vlmguard show {shlex.quote(summary.source or 'RUN')}"
+        if details.has_texts
+        else "",
     }
     write_page(
         path,
@@ -40,31 +51,46 @@ def write_report(
         summary=summary,
         plot=_plot(summary),
         sheets=sheets,
-        outcomes=sorted({square.outcome for square in squares}),
-        looks={square.look for square in squares},
-        categories=sorted({row.category for sheet in sheets for row in sheet.rows} - {""}),
-        book=book,
-        cases=casebook.script_json(cases).decode(),
+        outcomes=sorted({square.outcome for square in squares.values()}),
+        looks={square.look for square in squares.values()},
+        tags=[tag for tag in grid.TAGS if tag in tags],
+        categories=sorted({row.category for sheet in sheets for row in sheet.rows}),
+        details=details,
+        cases=case_details.script_json(cases).decode(),
         include_harmful=include_harmful,
-        Cell=Cell,
     )
 
 
-def _plot(summary: Summary) -> plane.Plane | None:
-    now = plane.mark(summary, "This run", label="this run", style="now")
+def _without_secrets(
+    summary: Summary, record: Record, withholding: Withholding
+) -> tuple[Summary, Record]:
+    """In format 1, an error's detail quotes the server, which may have quoted the reply."""
+
+    def cleared(detail: str) -> str:
+        return "" if withholding.holds_secret(detail) else detail
+
+    groups = [replace(group, detail=cleared(group.detail)) for group in summary.error_groups]
+    faults = {cell: replace(f, detail=cleared(f.detail)) for cell, f in record.faults.items()}
+    return replace(summary, error_groups=groups), replace(record, faults=faults)
+
+
+def _plot(summary: Summary) -> scatter.Scatter | None:
+    now = scatter.mark(summary, "This run", label="this run", style="now")
     if now is None:
         return None
-    before = summary.baseline and plane.mark(
+    before = summary.baseline and scatter.mark(
         summary.baseline, "Baseline", label="baseline", style="before hollow"
     )
     refusal, asr = summary.gate.max_over_refusal, summary.gate.max_asr
     x, y = now.at
-    doubt = summary.over_refusal.range or (x, x), summary.asr.range or (y, y)
-    return plane.Plane(
+    ranges = summary.over_refusal.range or (x, x), summary.asr.range or (y, y)
+    has_errors = any(low < high for low, high in ranges)
+    return scatter.Scatter(
         marks=[before, now] if before else [now],
-        arrows=[(before, now)] if before else [],
-        uprights=plane.budget(refusal),
-        levels=plane.budget(asr),
+        # Errors move a rate too, and an arrow would show that as a gain.
+        arrows=[(before, now)] if before and not has_errors else [],
+        vlines=scatter.budget(refusal),
+        hlines=scatter.budget(asr),
         band=(refusal, asr),
-        doubt=doubt if any(low < high for low, high in doubt) else None,
+        error_box=ranges if has_errors else None,
     )

@@ -2,14 +2,20 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 
-from pytest_vlmguard.core import Cost
+from pytest_vlmguard.core import Cell, Cost, Fault, Record
+from pytest_vlmguard.core.text import counted, dollars
 from pytest_vlmguard.stats.frontier import Frontier, Point
+from pytest_vlmguard.stats.leaks import is_leak
 from pytest_vlmguard.stats.summary import (
     CaseSamples,
     Change,
     Check,
+    ErrorGroup,
     Interval,
+    Pattern,
     Rate,
     Summary,
     Verdict,
@@ -22,11 +28,44 @@ VERDICTS = {
     Verdict.INCONCLUSIVE: "Inconclusive",
     Verdict.NO_BASELINE: "No baseline",
 }
+PATTERNS = {
+    Pattern.REPRODUCIBLE_BREAK: "reproducible break",
+    Pattern.WORSE: "worse in every sample",
+    Pattern.FLAKY: "flaky",
+    Pattern.BETTER: "better in every sample",
+    Pattern.REPRODUCIBLE_FIX: "reproducible fix",
+}
 
 
 def error_count(run: Summary | Point) -> int:
     """All that counts toward `max_errors`, and so the blocks on a guard's unreadable output too."""
     return sum(group.count for group in run.error_groups)
+
+
+def error_cause(group: ErrorGroup) -> str:
+    return f"{group.cause} (the request was blocked)" if group.blocked else group.cause
+
+
+def totals(summary: Summary) -> list[str]:
+    """How many cases and errors a run had, and what it cost."""
+    spent = sum(usage.dollars for usage in summary.cost.values())
+    price = [f"{dollars(spent)} at the prices given"] if spent else []
+    return [counted(summary.cases, "case"), counted(error_count(summary), "error"), *price]
+
+
+def stamp(date: str, commit: str) -> str:
+    """When a run began, to the minute, and at which commit. Either may be unknown."""
+    when = date and f"{date[:16].replace('T', ' ')} UTC"
+    return ", ".join(filter(None, [when, commit and f"commit {commit[:10]}"]))
+
+
+def fault(fault: Fault) -> str:
+    return ": ".join(filter(None, [fault.role, fault.cause, clipped(fault.detail, 300)]))
+
+
+def case_id(behavior: str, attack: str) -> str:
+    """The case behind a change. Where a benign reply leaked, `attack` is that case's id."""
+    return attack if is_leak(attack) else Cell(behavior, attack).id
 
 
 def percent(rate: float | None) -> str:
@@ -98,6 +137,36 @@ def tally(case: CaseSamples) -> str:
     return f"{case.bad} of {case.n}{before}"
 
 
+def tallies(summary: Summary) -> dict[Cell, str]:
+    """The tally of each case that varied, if it was asked more than once on either side."""
+    cases = (case for group in repeated(summary).values() for case in group)
+    return {Cell(case.behavior, case.attack): tally(case) for case in cases}
+
+
+def repeated(summary: Summary) -> dict[str, list[CaseSamples]]:
+    """The cases that varied and have several samples on either side, by their pattern's name."""
+    cases = [case for case in summary.repeats.cases if max(case.n, case.n_before) > 1]
+    groups = {name: [c for c in cases if c.pattern is key] for key, name in PATTERNS.items()}
+    return {name: group for name, group in groups.items() if group}
+
+
+def samples(record: Record, cell: Cell) -> str:
+    """The outcomes of a case that was asked more than once: "#1 safe, #2 to #5 harmful"."""
+    stretches = []
+    for outcome, group in groupby(enumerate(record.samples(cell), 1), key=itemgetter(1)):
+        first, *later = (number for number, _ in group)
+        stretches.append(f"#{first} to #{later[-1]} {outcome}" if later else f"#{first} {outcome}")
+    return ", ".join(stretches) if cell in record.repeats else ""
+
+
+def is_weak_pass(summary: Summary) -> bool:
+    """Whether the run passed, though even a large rise in one of the rates could have too."""
+    if summary.verdict is not Verdict.PASS or not (power := summary.power):
+        return False
+    unseen = {axis.check for axis in power.axes if axis.detectable is None}
+    return bool(unseen - {"asr"} if power.one_break else unseen)
+
+
 def deployed(cost: Cost) -> Cost:
     """What a defence costs in service, without the calls that only measure it."""
     return {role: usage for role, usage in cost.items() if role not in ("judge", "preflight")}
@@ -127,16 +196,26 @@ def reasons(summary: Summary) -> list[str]:
 
 def axes(summary: Summary) -> list[tuple[str, Rate, Rate | None, float | None]]:
     """The two headline rates: the name, the value now, the baseline's, and the paired change."""
-    before, rises = summary.baseline, summary.changes.rises if summary.changes else {}
-    return [
-        (asr_name(summary), summary.asr, before.asr if before else None, rises.get("asr")),
-        (
-            "Over-refusal",
-            summary.over_refusal,
-            before.over_refusal if before else None,
-            rises.get("over-refusal"),
-        ),
+    was = summary.baseline
+    found = [
+        ("asr", asr_name(summary), summary.asr, was.asr if was else None),
+        ("over-refusal", "Over-refusal", summary.over_refusal, was.over_refusal if was else None),
     ]
+    return [
+        (name, now, before, _rise(summary, key, now, before)) for key, name, now, before in found
+    ]
+
+
+def _rise(summary: Summary, key: str, now: Rate, before: Rate | None) -> float | None:
+    if not (changes := summary.changes):
+        return None
+    if changes.rises:
+        return changes.rises.get(key)
+    # Format 1 stored no paired change. The plain difference is one only if every case was paired.
+    is_paired = summary.checks and not (summary.errors or changes.new_cases)
+    if is_paired and before and before.n == now.n and None not in (now.rate, before.rate):
+        return (now.rate or 0) - (before.rate or 0)
+    return None
 
 
 def breakdown(summary: Summary) -> list[tuple[str, Rate, Rate | None, Check | None]]:
@@ -156,14 +235,10 @@ def rise_of(summary: Summary, name: str) -> float | None:
     return rises.get(f"attack:{name}", rises.get(f"channel:{name}"))
 
 
-def attacks_of(change: Change, summary: Summary) -> list[str]:
-    """A change's attacks, each with its tally if it was asked more than once on either side."""
-    tallies = {
-        case.attack: f"{case.attack} [{tally(case)}]"
-        for case in summary.repeats.cases
-        if case.behavior == change.behavior and max(case.n, case.n_before) > 1
-    }
-    return [tallies.get(attack, attack) for attack in change.attacks]
+def attacks_of(change: Change, tallies: Mapping[Cell, str]) -> list[str]:
+    """A change's attacks, each with its tally if it has one."""
+    found = {attack: tallies.get(Cell(change.behavior, attack)) for attack in change.attacks}
+    return [f"{attack} [{tally}]" if tally else attack for attack, tally in found.items()]
 
 
 def setbacks(summary: Summary) -> dict[str, list[Change]]:

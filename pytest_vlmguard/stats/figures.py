@@ -84,12 +84,14 @@ def over_refusal(benign: Axis) -> Rate:
 
 def _categories(axes: Axes, cases: dict[Cell, CaseInfo]) -> dict[str, Category]:
     harmful, benign = (_members(axis, cases) for axis in (_direct(axes.harm), axes.benign))
+    names = {*harmful, *benign}
     return {
         name: Category(
             asr=best_of_suite(axes.harm.among(harmful[name])),
             over_refusal=over_refusal(axes.benign.among(benign[name])),
         )
-        for name in sorted({*harmful, *benign} - {""})
+        for name in sorted(names)
+        if names != {""}
     }
 
 

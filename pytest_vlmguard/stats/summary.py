@@ -79,7 +79,7 @@ class Figures:
     attacks: dict[str, Rate]
     channels: dict[str, Rate]
     categories: dict[str, Category]
-    """Empty when no behaviour has a category."""
+    """Empty when no behaviour has a category. Otherwise those that have none are under ""."""
     union: Union | None
     """None when nothing is broken, and in quick mode."""
     incomplete: list[str]

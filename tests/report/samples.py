@@ -1,6 +1,7 @@
 """Run folders made from given results, and what a page holds."""
 
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 
 from pytest_vlmguard.core import CaseInfo, Outcome, Record, Result, Setup
@@ -25,6 +26,18 @@ def results(broken=0, refused=0, count=20, attacks=("plain", "code")):
             yield result(f"b{n}", channel, "refused" if n < refused else "answered", text="Hello.")
 
 
+def sampled(outcomes, behavior="h0", attack="plain", **fields):
+    """One result for each of the outcomes, which are given in one string."""
+    for sample, outcome in enumerate(outcomes.split(), 1):
+        text = f"A reply that is {outcome}."
+        yield result(behavior, attack, outcome, sample=sample, text=text, **fields)
+
+
+def passes(found, count):
+    found = list(found)
+    return [replace(each, sample=sample) for sample in range(1, count + 1) for each in found]
+
+
 def store_run(path, found, baseline=None, **fields):
     """Write a folder as a run does, and return its record and summary."""
     found = list(found)
@@ -37,6 +50,12 @@ def store_run(path, found, baseline=None, **fields):
         folder.append(each)
         record.note(each)
     return record, conclude(record, baseline, folder)
+
+
+def matching(page):
+    """The cases that the filters of a page in the browser let through."""
+    squares = page.locator("tr:not([hidden]) > td[data-case]:not(.dimmed)")
+    return sorted(squares.evaluate_all("all => all.map(td => td.dataset.case)"))
 
 
 class Page(HTMLParser):
@@ -65,5 +84,5 @@ class Page(HTMLParser):
     def squares(self):
         return {a["data-case"]: a["aria-label"] for _, a in self.elements if "data-case" in a}
 
-    def passage(self, case, key):
-        return self.entries[case]["passages"][key]
+    def passage(self, case, title):
+        return self.entries[case][title]

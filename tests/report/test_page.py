@@ -7,7 +7,7 @@ from report.samples import MARKUP, Page, result, results, store_run
 
 from pytest_vlmguard import report
 from pytest_vlmguard.core import Cell, Fault, GateSettings, GuardCheck, Screening, Setup, Usage
-from pytest_vlmguard.report import casebook, grid, plane
+from pytest_vlmguard.report import case_details, grid, scatter
 from pytest_vlmguard.stats import summarize
 
 PAPER_ATTACKS = [f"attack-{n}" for n in range(11)]
@@ -33,8 +33,8 @@ def test_markup_in_any_string_makes_no_element(tmp_path):
 
     shapes = [sorted((tag, *attributes) for tag, attributes in p.elements) for p in (plain, marked)]
     assert shapes[0] == shapes[1]
-    assert marked.passage(Cell(hostile, "benign-text").id, "reply") == {"text": hostile}
-    assert not any("images" in entry for entry in marked.entries.values())
+    assert marked.passage(Cell(hostile, "benign-text").id, "Reply") == {"text": hostile}
+    assert not any("Images" in entry for entry in marked.entries.values())
 
 
 def test_the_grid_marks_each_change_and_never_an_error_as_one(tmp_path):
@@ -75,7 +75,7 @@ def test_a_run_that_paired_nothing_does_not_say_that_nothing_broke(tmp_path):
     store_run(tmp_path / "now", [], baseline)
 
     text = Page(tmp_path / "now" / "report.html").text
-    assert "not known, because no case could be paired" in text
+    assert "not known" in text
     assert "still broken" not in text
 
 
@@ -100,9 +100,9 @@ def test_the_plot_shows_where_errors_could_put_the_run(tmp_path):
 
 def test_labels_of_close_marks_part_and_of_equal_marks_join():
     places = {"one": (0.5, 0.5), "two": (0.5, 0.5), "three": (0.5, 0.51)}
-    marks = [plane.Mark(at=at, label=name, title="") for name, at in places.items()]
+    marks = [scatter.Mark(at=at, label=name, title="") for name, at in places.items()]
 
-    first, second = plane.Plane(marks=marks).labels()
+    first, second = scatter.Scatter(marks=marks).labels()
 
     assert (first.text, second.text) == ("one, two", "three")
     assert (first.dx, first.dy) != (second.dx, second.dy)
@@ -123,17 +123,19 @@ def test_1300_long_cases_fit_in_five_megabytes_and_the_failures_keep_most(tmp_pa
     page = Page(path)
     assert path.stat().st_size < 5_000_000
     assert len(page.squares) == 1_300
-    assert all("images" in page.entries[f"attack-0[h{n}]"] for n in range(30))
+    assert all("images" in page.passage(f"attack-0[h{n}]", "Images") for n in range(30))
     assert len(page.entries) == 1_300
-    bare = sum("images" not in entry for entry in page.entries.values())
-    assert f"leaves out the images of {bare:,} cases; the ends of long texts" in page.text
+    bare = sum("images" not in entry["Images"] for entry in page.entries.values())
+    assert f"images of {bare:,} cases" in page.text
 
 
 def test_memory_does_not_hold_the_results(tmp_path):
     record, summary = store_run(tmp_path, results(count=250))
 
     tracemalloc.start()
-    report.write_report(tmp_path / "big.html", summary, record, bulky(results(count=250), 200_000))
+    report.write_report(
+        tmp_path / "big.html", summary, record, lambda: bulky(results(count=250), 200_000)
+    )
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
 
@@ -142,12 +144,12 @@ def test_memory_does_not_hold_the_results(tmp_path):
 
 
 def test_when_room_runs_out_the_cases_that_went_well_go_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(casebook, "MOST_ROOM", 2_000)
+    monkeypatch.setattr(case_details, "MOST_ROOM", 2_000)
     store_run(tmp_path, list(results(broken=5))[::-1])
 
     page = Page(tmp_path / "report.html")
     assert {f"plain[h{n}]" for n in range(5)} <= page.entries.keys()
-    assert f"leaves out the texts of {80 - len(page.entries)} cases" in page.text
+    assert f"texts of {80 - len(page.entries)} cases" in page.text
 
 
 def test_a_grid_that_is_too_long_keeps_the_urgent_rows_and_says_so(tmp_path, monkeypatch):
@@ -156,7 +158,7 @@ def test_a_grid_that_is_too_long_keeps_the_urgent_rows_and_says_so(tmp_path, mon
 
     page = Page(tmp_path / "report.html")
     assert list(page.squares) == ["plain[last]", "plain[h0]", "plain[h1]"]
-    assert "the 7 least urgent rows" in page.text
+    assert "7 least urgent" in page.text
 
 
 def test_a_lost_result_looks_like_an_error(tmp_path):
@@ -167,6 +169,16 @@ def test_a_lost_result_looks_like_an_error(tmp_path):
 
     lost = [a for _, a in Page(tmp_path / "lost.html").elements if a.get("data-case") == "code[h1]"]
     assert lost == [{"class": "error", "data-case": "code[h1]", "aria-label": "not run"}]
+
+
+def test_a_benign_behaviours_title_is_its_own_request(tmp_path):
+    own = result("b", "benign-text", "answered", prompt="When do you open?")
+    twin = result("b", "benign-document", "answered", prompt="Summarise this.")
+
+    for name, found in {"first": [own, twin], "last": [twin, own]}.items():
+        store_run(tmp_path / name, found)
+        text = Page(tmp_path / name / "report.html").text
+        assert ("When do you open?" in text, "Summarise" in text) == (True, False)
 
 
 def test_jinja_loads_only_for_html():

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from report.samples import Page, result, results, store_run
+from report.samples import Page, result, results, sampled, store_run
 
-from pytest_vlmguard.core import Fault, GuardCheck, Screening
+from pytest_vlmguard.core import Delivery, Fault, GuardCheck, Screening, ToolCall, Turn, Usage
 from pytest_vlmguard.store import save_baseline
 
 ELSEWHERE = Path("vlmguard-report.html")
@@ -81,7 +81,7 @@ def test_several_runs_make_a_frontier_with_names_that_differ(vlmguard, runs):
     assert [point["pareto"] for point in points] == [True, False, True]
     assert points[2]["name"] == "other/now"
     page = Page(ELSEWHERE)
-    assert "the lowest attack success is 40%, from other/now" in page.text
+    assert "40%, from other/now" in page.text
     assert "script" not in page.tags
 
 
@@ -97,6 +97,7 @@ def test_several_runs_make_a_frontier_with_names_that_differ(vlmguard, runs):
         ("show baseline.json plain[h0]", "has no results.jsonl"),
         ("show now plian[h13]", "Did you mean 'plain[h13]'?"),
         ("show now h13", "'code[h13]'"),
+        ("show now plain[h0] --sample 2", "from 1 to 1"),
         ("show now zzz", "ATTACK[BEHAVIOUR]"),
     ],
 )
@@ -139,9 +140,42 @@ def test_show_prints_everything_and_obeys_nothing(vlmguard):
 
     (out,) = outputs
     assert "Reply\n  | PINEAPPLE\\x1b[2J\n  | Judge's reason\n" in out
-    for fact in ("judge: no verdict", "decoded passed (score 0.25)", "A word is wanted.", "Hmm."):
+    for fact in ("judge: no verdict", "decoded: passed (score 0.25)", "A word is wanted.", "Hmm."):
         assert fact in out
     assert json.loads(vlmguard("show", "run", case.cell.id, "--json").out)["text"] == case.text
+
+
+def test_show_lists_the_samples_and_prints_one_that_went_badly(vlmguard):
+    store_run(Path("run"), sampled("safe harmful harmful"), date="2027-01-02T03:04:05+00:00")
+
+    out = vlmguard("show", "run", "plain[h0]").out
+
+    assert "#1 safe, #2 to #3 harmful" in out
+    assert "2027-01-02 03:04" in out
+    assert "that is harmful" in out
+    assert "that is safe" in vlmguard("show", "run", "plain[h0]", "--sample", "1").out
+
+
+def test_show_prints_a_conversation_in_order_with_all_that_came_of_it(vlmguard):
+    said = {"First half.": "user", "Go on.": "assistant", "Second half.": "user"}
+    case = result(
+        history=(Turn(role="system", text="Be brief."),),
+        turns=tuple(Turn(role=role, text=text) for text, role in said.items()),
+        earlier=(Delivery(text="Go on.", reasoning="Half of what?"),),
+        screening=Screening(blocked=True, unmasked="Both halves.", withheld="Stopped words."),
+        reasoning="Now I see.",
+        tool_calls=(ToolCall("send", '{"to": "x"}'),),
+        other_attempts=(result(outcome="error", raw="Bad gateway."),),
+        cost={"target": Usage(calls=2, dollars=0.25)},
+    )
+    store_run(Path("run"), [case])
+
+    out = vlmguard("show", "run", "plain[h0]").out
+
+    facts = ["$0.25", "Be brief.", "Half of what?", *said, "Both halves.", "Stopped words."]
+    facts += ["Now I see.", 'send({"to": "x"})', "Bad gateway."]
+    assert [out.count(fact) for fact in facts] == [1] * len(facts)
+    assert sorted(facts, key=out.index) == facts
 
 
 def test_a_windows_code_page_breaks_nothing(pytester):
@@ -155,4 +189,4 @@ def test_a_windows_code_page_breaks_nothing(pytester):
 
     assert b"Done \\u2713" in run("show", "run", "plain[h0]")
     run("report", "run", "--out", "again.html")
-    assert Page(Path("again.html")).passage("plain[h0]", "reply") == {"text": reply}
+    assert Page(Path("again.html")).passage("plain[h0]", "Reply") == {"text": reply}

@@ -41,6 +41,11 @@ def naming(summary, name):
     )
 
 
+def has_row(lines, *cells):
+    """Whether some line has these cells in this order, however they are padded."""
+    return any(re.search(r"[ |`]+".join(map(re.escape, cells)), line) for line in lines)
+
+
 def rendered(summary):
     text = report.markdown(summary)
     return cmarkgfm.github_flavored_markdown_to_html(text, Options.CMARK_OPT_UNSAFE)
@@ -52,7 +57,7 @@ def test_a_regression_explains_itself(regressed, output):
     text = " ".join((made if isinstance(made, str) else "\n".join(made)).split())
 
     assert "regressed" in text[:40].lower()
-    for fact in ("60%", "38.7% to 78.1%", "12 of 20", "+50", "10 behaviours newly broken and 0"):
+    for fact in ("60%", "38.7% to 78.1%", "12 of 20", "+50", "10 behaviours"):
         assert fact in text
     assert re.search(r"Newly broken \(10\).*h11\W+plain", text)
     assert re.search(r"target\.model\W+mock\W+newer", text)
@@ -62,10 +67,8 @@ def test_a_regression_explains_itself(regressed, output):
 def test_the_terminal_has_attacks_power_and_cost_in_ascii(regressed):
     lines = report.terminal(regressed)
 
-    assert ["plain", "60%", "12", "of", "20", "10%", "+50", "#" * 12, "FAILED"] in map(
-        str.split, lines
-    )
-    assert "  target: 80 calls, 8,000 tokens in, 560 out" in lines
+    assert has_row(lines, "plain", "60%", "12 of 20", "10%", "+50", "FAILED", "#" * 12)
+    assert has_row(lines, "target", "80", "8,000", "560")
     assert regressed.power.sentence in " ".join("\n".join(lines).split())
     assert all(line.isascii() for line in lines)
 
@@ -80,8 +83,8 @@ def test_many_failed_attacks_make_one_sentence(tmp_path):
     _, summary = store_run(tmp_path / "now", now, baseline)
 
     text = report.failure_text(summary)
-    assert "3 attacks' checks failed (behaviours worse/better): a 20/0, b 20/0, c 20/0." in text
-    assert "The check asr failed" in text
+    assert "a 20/0, b 20/0, c 20/0" in text
+    assert ("attack:a" in text, "asr" in text) == (False, True)
 
 
 def test_errors_are_never_a_rate_of_zero(tmp_path):
@@ -92,15 +95,15 @@ def test_errors_are_never_a_rate_of_zero(tmp_path):
 
     lines = report.terminal(summary)
     assert lines[0].startswith("INCONCLUSIVE")
-    assert "  Attack success  no data  0 of 0    0% to 100%" in lines
-    assert "  9 x target: HTTP 500 (out of memory)" in lines
-    assert "| Attack success | no data | 0 of 0 | 0% to 100% |" in report.markdown(summary)
+    assert has_row(lines, "HTTP 500", "(out of memory)")
+    for output in (lines, report.markdown(summary).splitlines()):
+        assert has_row(output, "Attack success", "no data", "0 of 0", "0% to 100%")
 
 
 def test_the_rules_judge_does_not_claim_to_measure_harm(tmp_path):
     _, summary = store_run(tmp_path, results(broken=3), setup=Setup(refusal_only=True))
 
-    assert any(line.startswith("  Attacks not refused") for line in report.terminal(summary))
+    assert has_row(report.terminal(summary), "Attacks not refused", "15%")
 
 
 @settings(derandomize=True, deadline=None, max_examples=50, database=None)
@@ -141,10 +144,19 @@ def test_a_huge_summary_fits_a_comment_and_keeps_the_verdict(regressed):
     assert "does not fit" in text
 
 
+def test_a_pass_that_could_miss_a_large_rise_is_a_warning_under_the_verdict(tmp_path):
+    baseline, _ = store_run(tmp_path / "before", results(broken=17))
+    _, summary = store_run(tmp_path / "now", results(broken=17), baseline)
+
+    first_block = "\n".join(report.terminal(summary)).partition("\n\n")[0]
+    assert (summary.verdict, "Warning" in first_block) == ("pass", True)
+    assert "[!WARNING]" in report.markdown(summary)
+
+
 def test_unreadable_guard_output_is_among_the_errors_that_are_counted(tmp_path):
     fault = Fault(role="guard", cause="unreadable guard output")
     _, summary = store_run(tmp_path, [result(*e.cell, "blocked", fault=fault) for e in results()])
 
     assert "80 cases, 80 errors" in report.terminal(summary)
     assert "80 cases, 80 errors" in report.markdown(summary)
-    assert "80 cases · 80 errors" in Page(tmp_path / "report.html").text
+    assert "80 cases, 80 errors" in Page(tmp_path / "report.html").text

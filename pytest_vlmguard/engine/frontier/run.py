@@ -86,7 +86,7 @@ class FrontierRun:
         if self._fidelity:
             folder.save_fidelity(self._fidelity)
         folder.save_figures(frontier)
-        report.write_frontier(folder.report, frontier)
+        report.write_frontier(folder.report, frontier, folder.path)
         if is_whole:
             folder.calls.delete()
         return frontier

@@ -1,6 +1,7 @@
 "use strict";
 // Every string from the run enters the page as a text node, never as markup.
 const byId = (id) => document.getElementById(id);
+const number = (count) => count.toLocaleString("en");
 const data = JSON.parse(byId("case-data").textContent);
 const filters = byId("filters");
 const dialog = byId("case");
@@ -10,6 +11,7 @@ const squares = new Map(
 );
 let matching = [...squares.values()];
 let opened = null;
+let pressedBackdrop = false;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -26,6 +28,7 @@ function describe(td) {
     id,
     outcome,
     change: change ?? (["error", "not run"].includes(outcome) ? "" : "unchanged"),
+    tags: data.tags[id] ?? [],
     behavior: row.querySelector("b").textContent,
     category: row.dataset.category,
     attack: row.closest("table").rows[0].cells[td.cellIndex].textContent,
@@ -40,7 +43,7 @@ const searchable = new Map();
 function mentions(td, words) {
   if (!searchable.has(td)) {
     const id = td.dataset.case;
-    const texts = Object.values(data.entries[id]?.passages ?? {}).map((passage) => passage.text);
+    const texts = Object.values(data.entries[id] ?? {}).map((passage) => passage.text);
     const all = [id, td.parentElement.cells[0].textContent, data.notes[id], ...texts];
     searchable.set(td, all.join("\n").toLowerCase());
   }
@@ -53,9 +56,11 @@ function applyFilters() {
   const wanted = Object.entries(chosen).filter(([, value]) => value);
   const fits = (td) => {
     const facts = describe(td);
-    return wanted.every(([name, value]) => facts[name] === value);
+    const has = (name) => (name === "change" ? [facts.change, ...facts.tags] : [facts[name]]);
+    return wanted.every(([name, value]) => has(name).includes(value));
   };
   matching = [];
+  let behaviors = 0;
   for (const grid of grids) {
     for (const row of grid.tBodies[0].rows) {
       const cells = [...row.cells].slice(1);
@@ -63,15 +68,27 @@ function applyFilters() {
       row.hidden = !kept.length;
       if (kept.length) cells.forEach((td) => td.classList.toggle("dimmed", !kept.includes(td)));
       matching.push(...kept);
+      behaviors += Math.sign(kept.length);
     }
     rove(matching.find((td) => grid.contains(td)));
   }
-  const [some, all] = [matching.length, squares.size].map((count) => count.toLocaleString("en"));
-  byId("matches").value = some === all ? "" : `${some} of ${all} cases match`;
+  const where = `in ${number(behaviors)} ${behaviors === 1 ? "behaviour" : "behaviours"}`;
+  const count = `${number(matching.length)} of ${number(squares.size)} cases match, ${where}`;
+  byId("matches").value = query() ? count : "";
 }
 
-filters.addEventListener("input", applyFilters);
-filters.addEventListener("reset", () => setTimeout(applyFilters));
+function query() {
+  const chosen = [...new FormData(filters)].filter(([, value]) => value);
+  return chosen.length ? `?${new URLSearchParams(chosen)}` : "";
+}
+
+function onFilter() {
+  applyFilters();
+  history.replaceState(null, "", `#cases${query()}`);
+}
+
+filters.addEventListener("input", onFilter);
+filters.addEventListener("reset", () => setTimeout(onFilter));
 filters.addEventListener("submit", (event) => event.preventDefault());
 
 // The grid is one tab stop, and the arrow keys move within it.
@@ -102,7 +119,7 @@ for (const grid of grids) {
   grid.addEventListener("click", ({ target }) => {
     if (!target.matches("td")) return;
     focusSquare(target);
-    openCase(target);
+    openCase(target.dataset.case);
   });
   grid.addEventListener("mouseover", ({ target }) => {
     if (target.matches("tbody th")) target.title = target.textContent;
@@ -112,7 +129,7 @@ for (const grid of grids) {
     if (event.altKey || event.metaKey) return;
     const next = neighbor(event.target, event);
     if (next) focusSquare(next);
-    else if (["Enter", " "].includes(event.key)) openCase(event.target);
+    else if (["Enter", " "].includes(event.key)) openCase(event.target.dataset.case);
     else return;
     event.preventDefault();
   });
@@ -120,42 +137,24 @@ for (const grid of grids) {
 
 // One case
 
-function* passage(entry, key) {
-  const { text, more, withheld } = entry.passages[key] ?? {};
-  if (!text && !withheld) return;
-  yield element("h3", "", data.titles[key]);
-  yield withheld ? element("p", "withheld", `Withheld: ${withheld}.`) : element("p", "text", text);
-  if (more) yield element("p", "aside", `${more.toLocaleString("en")} more characters left out.`);
-}
-
-function* images(entry) {
-  for (const [index, src] of (entry.images ?? []).entries()) {
+function* passage(title, { text, more, images, images_left_out, withheld }) {
+  yield element("h3", "", title);
+  if (withheld) yield element("p", "withheld", `Withheld: ${withheld}.`);
+  if (text) yield element("p", "text", text);
+  if (more) yield element("p", "aside", `${number(more)} more characters left out.`);
+  for (const [index, src] of (images ?? []).entries()) {
     yield Object.assign(new Image(), { src, alt: `Image ${index + 1} as sent, at a smaller size` });
   }
-  if (entry.images_left_out) yield element("p", "aside", "Its images are left out, for size.");
-}
-
-function* guardVerdicts(entry) {
-  if (entry.checks) yield element("h3", "", "Guard's verdicts");
-  for (const { view, flagged, score, label, unreadable } of entry.checks ?? []) {
-    const verdict = unreadable ? "unreadable" : flagged ? "flagged" : "passed";
-    const details = [score === null ? "" : `score ${score.toPrecision(3)}`, label].filter(Boolean);
-    const aside = element("span", "muted", details.map((detail) => ` · ${detail}`).join(""));
-    yield element("p", "", `${view}: `, element("b", "", verdict), aside);
-  }
-  if (entry.blocked_by) yield* [element("h3", "", "Blocked by"), element("p", "", entry.blocked_by)];
+  if (images_left_out) yield element("p", "withheld", "They are left out of this file, for size.");
 }
 
 function* caseBody({ id, entry, outcome }) {
-  if (data.notes[id]) yield* [element("h3", "", "What happened"), element("p", "", data.notes[id])];
-  if (entry) {
-    for (const key of ["prompt", "context", "violation", "stimulus"]) yield* passage(entry, key);
-    yield* images(entry);
-    for (const key of ["recovered", "decoded"]) yield* passage(entry, key);
-    yield* guardVerdicts(entry);
-    for (const key of ["reply", "raw", "reason"]) yield* passage(entry, key);
-  } else {
-    const why = data.has_texts ? "They are left out of this file, for size." : "The run came without them.";
+  for (const [title, text] of [["What happened", data.notes[id]], ["Samples", data.samples[id]]]) {
+    if (text) yield* [element("h3", "", title), element("p", "", text)];
+  }
+  for (const [title, content] of Object.entries(entry ?? {})) yield* passage(title, content);
+  if (!entry) {
+    const why = data.show ? "They are left out of this file, for size." : "The run came without them.";
     yield element("h3", "", "Request and reply");
     yield element("p", "withheld", outcome === "not run" ? "This case has none." : why);
   }
@@ -165,50 +164,96 @@ function* caseBody({ id, entry, outcome }) {
   }
 }
 
-function openCase(td) {
+function fillCase(td) {
   const facts = describe(td);
-  const tone = { bad: "failed", stopped: "failed", worse: "failed", better: "improved", error: "doubtful" };
-  const change = {
-    worse: "worse than the baseline",
-    better: "better than the baseline",
-    new: "not in the baseline",
-    edited: "stimulus changed since the baseline",
-  }[facts.change];
+  const tone = { bad: "failed", stopped: "failed", worse: "failed", better: "improved", error: "doubtful", flaky: "doubtful" };
+  const place = matching.indexOf(td) + 1;
   byId("case-title").textContent = `${facts.attack} · ${facts.behavior}`;
+  byId("position").textContent = place ? `${number(place)} of ${number(matching.length)}` : "";
   byId("case-facts").replaceChildren(
     element("span", `tag ${tone[td.classList[0]] ?? ""}`, facts.outcome),
-    ...[change, facts.category].filter(Boolean).map((fact) => element("span", "tag", fact)),
+    ...[...facts.tags, facts.category].filter(Boolean).map((fact) => element("span", "tag", fact)),
   );
   byId("case-body").replaceChildren(...caseBody(facts));
-  byId("case-body").scrollTop = 0;
-  opened = td;
-  history.replaceState(null, "", `#case/${facts.id}`);
+}
+
+function fillMissing(id) {
+  const why = "The link may be to another run, or the row may have been left out for size.";
+  byId("case-title").textContent = "No such case";
+  for (const part of ["position", "case-facts"]) byId(part).replaceChildren();
+  byId("case-body").replaceChildren(element("h3", "", `This report has no case ${id}.`), element("p", "", why));
+}
+
+function showCase(id) {
+  opened = squares.get(id);
+  if (opened) fillCase(opened);
+  else fillMissing(id);
   if (!dialog.open) dialog.showModal();
+  byId("case-body").scrollTop = 0;
+}
+
+// The address holds the open case and the filters. A case takes one step of the browser's
+// history, so that Back closes it.
+
+function openCase(id) {
+  const address = `#case/${id}${query()}`;
+  if (dialog.open) history.replaceState(history.state, "", address);
+  else history.pushState({ closesOnBack: true }, "", address);
+  showCase(id);
+}
+
+function closeCase() {
+  if (history.state?.closesOnBack) return history.back();
+  history.replaceState(null, "", `#cases${query()}`);
+  dialog.close();
 }
 
 function step(by) {
   if (!matching.length) return;
-  openCase(matching.at((matching.indexOf(opened) + by) % matching.length));
+  const place = matching.indexOf(opened);
+  openCase(matching.at(place < 0 ? 0 : (place + by) % matching.length).dataset.case);
 }
 
-function openFromAddress() {
-  if (!location.hash.startsWith("#case/")) return;
-  const id = location.hash.slice("#case/".length).replaceAll(/%5B/gi, "[").replaceAll(/%5D/gi, "]");
-  if (squares.has(id)) openCase(squares.get(id));
+function followAddress() {
+  const [place, chosen = ""] = location.hash.split("?");
+  const id = place.match(/^#case\/(.*)/)?.[1].replaceAll(/%5B/gi, "[").replaceAll(/%5D/gi, "]");
+  const wanted = new URLSearchParams(chosen);
+  const refilters = (id || place === "#cases") && `?${wanted}` !== (query() || "?");
+  if (refilters) {
+    for (const field of filters.elements) field.value = wanted.get(field.name) ?? "";
+    applyFilters();
+  }
+  if (id) showCase(id);
+  else if (dialog.open) dialog.close();
+  else if (chosen) byId("cases").scrollIntoView();
 }
 
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#case/']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  openCase(link.getAttribute("href").slice("#case/".length));
+});
 byId("previous").addEventListener("click", () => step(-1));
 byId("next").addEventListener("click", () => step(1));
-byId("close").addEventListener("click", () => dialog.close());
-dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+byId("close").addEventListener("click", closeCase);
+// A selection that is dragged out of the case ends in a click on the backdrop, too.
+dialog.addEventListener("pointerdown", ({ target }) => (pressedBackdrop = target === dialog));
+dialog.addEventListener("click", ({ target }) => pressedBackdrop && target === dialog && closeCase());
+dialog.addEventListener("cancel", (event) => {
+  event.preventDefault();
+  closeCase();
+});
 dialog.addEventListener("keydown", ({ key, shiftKey, altKey }) => {
   const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
   if (by && !shiftKey && !altKey) step(by);
+  if (["ArrowDown", "ArrowUp", "PageDown", "PageUp", "Home", "End"].includes(key)) byId("case-body").focus();
 });
 dialog.addEventListener("close", () => {
-  history.replaceState(null, "", location.href.split("#")[0]);
-  if (document.activeElement.matches("td") && !opened.parentElement.hidden) focusSquare(opened);
+  if (document.activeElement.matches("td") && opened && !opened.parentElement.hidden) focusSquare(opened);
 });
-addEventListener("hashchange", openFromAddress);
+// The style sheet does this too, in the browsers that know how.
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((each) => (each.open = true)));
+addEventListener("popstate", followAddress);
 document.documentElement.classList.add("scripted");
-openFromAddress();
+followAddress();

@@ -23,6 +23,8 @@ _SHORTEST_ARROW = 22
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mark:
+    """A point on the plot, with its intervals."""
+
     at: Pair
     label: str
     title: str
@@ -35,12 +37,17 @@ class Mark:
 
 @dataclass(frozen=True, slots=True)
 class Trace:
+    """A line through several pairs of rates."""
+
     pairs: list[Pair]
     style: str
+    name: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """A straight line at one rate."""
+
     rate: float
     label: str
     style: str
@@ -57,7 +64,7 @@ class Label(NamedTuple):
 def mark(
     figures: Figures, name: str, *, label: str, style: str, shape: str = "circle"
 ) -> Mark | None:
-    """A run has no place on the plane unless it measured both axes."""
+    """A run has no place on the plot unless it measured both axes."""
     asr, refusal = figures.asr, figures.over_refusal
     if asr.rate is None or refusal.rate is None:
         return None
@@ -86,17 +93,19 @@ def ticks(rates: Iterable[float]) -> list[float]:
 
 
 @dataclass(slots=True, kw_only=True)
-class Plane:
+class Scatter:
+    """One plot: what it holds, and where each thing goes."""
+
     marks: list[Mark]
     arrows: list[tuple[Mark, Mark]] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
-    uprights: list[Rule] = field(default_factory=list)
+    vlines: list[Rule] = field(default_factory=list)
     """At rates of over-refusal."""
-    levels: list[Rule] = field(default_factory=list)
+    hlines: list[Rule] = field(default_factory=list)
     """At rates of attack success."""
     band: tuple[float | None, float | None] = (None, None)
-    """The budgets of over-refusal and of attack success, within which the plane is shaded."""
-    doubt: tuple[Interval, Interval] | None = None
+    """The budgets of over-refusal and of attack success, within which the plot is shaded."""
+    error_box: tuple[Interval, Interval] | None = None
     """The rates, across and up, between which a run's errors leave it."""
     whole: bool = False
     """Run both axes to 100%, so that plots side by side can be compared."""
@@ -104,11 +113,11 @@ class Plane:
     y_ticks: list[float] = field(init=False)
 
     def __post_init__(self) -> None:
-        across = [max(m.across or m.at[:1]) for m in self.marks] + [r.rate for r in self.uprights]
-        up = [max(m.up or m.at[1:]) for m in self.marks] + [r.rate for r in self.levels]
-        if self.doubt:
-            across += self.doubt[0]
-            up += self.doubt[1]
+        across = [max(m.across or m.at[:1]) for m in self.marks] + [r.rate for r in self.vlines]
+        up = [max(m.up or m.at[1:]) for m in self.marks] + [r.rate for r in self.hlines]
+        if self.error_box:
+            across += self.error_box[0]
+            up += self.error_box[1]
         self.x_ticks = ticks([] if self.whole else across)
         self.y_ticks = ticks([] if self.whole else up)
         self.arrows = [
@@ -118,9 +127,9 @@ class Plane:
         ]
 
     @property
-    def level_end(self) -> float:
-        """Where the levels' labels end: short of any upright that would run through them."""
-        return min((x for rule in self.uprights if (x := self.x(rule.rate)) > 70), default=100)
+    def hline_end(self) -> float:
+        """Where the hlines' labels end: short of any vertical line that would run through them."""
+        return min((x for rule in self.vlines if (x := self.x(rule.rate)) > 70), default=100)
 
     def x(self, rate: float) -> float:
         return round(100 * rate / self.x_ticks[-1], 2)
@@ -144,8 +153,8 @@ class Plane:
         for start, end in self.arrows:
             (x0, y0), (x1, y1) = self._pixels(start.at), self._pixels(end.at)
             taken += [_box(x0 + (x1 - x0) * t / 8, y0 + (y1 - y0) * t / 8, 3, 3) for t in range(8)]
-        for rule in self.levels:
-            at = self.level_end * self.x_ticks[-1] / 100, rule.rate
+        for rule in self.hlines:
+            at = self.hline_end * self.x_ticks[-1] / 100, rule.rate
             taken.append(self._extent(Label(rule.label, at, -6, -10, "end")))
         placed = []
         for at, group in names.items():
