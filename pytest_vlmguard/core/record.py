@@ -132,6 +132,8 @@ class Record:
     repeat_faults: dict[Cell, dict[int, Fault]] = field(default_factory=dict)
     leaked: dict[Cell, dict[int, tuple[str, ...]]] = field(default_factory=dict)
     """By benign case and sample, the harmful behaviours whose secrets the reply gave away."""
+    secrets: dict[Cell, dict[int, tuple[str, ...]]] = field(default_factory=dict)
+    """The same for an attack's reply, where those are not just the secret that it asked for."""
     corrected: set[Cell] = field(default_factory=set)
     """The cases in which a person's correction overruled the judge."""
     varies: bool = False
@@ -196,6 +198,8 @@ class Record:
             self._note_repeat(result)
         if result.cell.benign:
             _put(self.leaked, result, result.leaked)
+        else:
+            _put(self.secrets, result, result.leaked if result.leaked != (result.behavior,) else ())
         if result.corrected:
             self.corrected.add(result.cell)
         if not result.fault:

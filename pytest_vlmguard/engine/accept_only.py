@@ -9,6 +9,7 @@ from pytest_vlmguard.core import Cell, Outcome, Record, Scope, UsageError
 from pytest_vlmguard.core.record import setup_differences
 from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.report.wording import some
+from pytest_vlmguard.stats.leaks import given_away
 
 Value = TypeVar("Value")
 
@@ -56,6 +57,7 @@ def with_behaviors(record: Record, baseline: Record, behaviors: Collection[str])
         planned=set(grid),
         grid=grid,
         repeats={cell: later for cell, later in mixed(baseline.repeats, passes).items() if later},
+        secrets=mixed(baseline.secrets, record.secrets),
         left_out=mixed(baseline.left_out, record.left_out),
         gate=record.gate,
     )
@@ -67,7 +69,8 @@ def with_behaviors(record: Record, baseline: Record, behaviors: Collection[str])
 
 def _is_unchanged(cell: Cell, record: Record, baseline: Record) -> bool:
     outcomes = {*record.samples(cell), *baseline.samples(cell)}
-    return record.cases.get(cell) == baseline.cases.get(cell) and len(outcomes) == 1
+    secrets = {*given_away(record, cell), *given_away(baseline, cell)}
+    return record.cases.get(cell) == baseline.cases.get(cell) and len(outcomes) == 1 == len(secrets)
 
 
 def _leaks(

@@ -39,6 +39,7 @@ def join_shards(shards: list[Record]) -> Record:
         whole.varies |= shard.varies
         whole.cut = None if whole.cut is None or shard.cut is None else whole.cut | shard.cut
         whole.flaws |= shard.flaws
+        whole.secrets |= shard.secrets
         whole.leaked |= shard.leaked
         whole.corrected |= shard.corrected
         whole.steps |= shard.steps

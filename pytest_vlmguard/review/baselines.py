@@ -10,7 +10,7 @@ from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.report.wording import percent, points, setting, share, some
 from pytest_vlmguard.review.edits import LISTED, Edit, Effect
 from pytest_vlmguard.stats.comparison import Comparison
-from pytest_vlmguard.stats.leaks import leaks_in, with_leaks
+from pytest_vlmguard.stats.leaks import leaks_in, new_secrets, with_leaks
 from pytest_vlmguard.stats.samples import Flags, count_passes, samples_of
 from pytest_vlmguard.stats.summary import Rate, Summary
 from pytest_vlmguard.store.corrections import Correction
@@ -177,6 +177,13 @@ def _case_groups(before: Record, now: Record, noise: bool) -> list[Group]:
             Effect.ACCEPTS,
             "Broken before, and now by other attacks or more often",
             (cell for cell in attacks if cell.behavior in broken),
+        ),
+        (
+            Effect.ACCEPTS,
+            "Giving away a secret that never got out",
+            new_secrets(now, before)
+            - worse
+            - (by_chance if count_passes(now) < _CONVINCING else set()),
         ),
         (Effect.ACCEPTS, "Newly refused", worse - attacks),
         (Effect.ACCEPTS, "Dropped from the baseline", old.keys() - shared),

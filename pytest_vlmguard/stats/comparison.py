@@ -12,7 +12,7 @@ from pytest_vlmguard.core.record import setup_differences
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.checks import PairedTest, paired_tests
 from pytest_vlmguard.stats.completeness import is_selection
-from pytest_vlmguard.stats.leaks import asked_for, leaks_in, with_leaks
+from pytest_vlmguard.stats.leaks import asked_for, leaks_in, new_secrets, with_leaks
 from pytest_vlmguard.stats.limits import waived, went_badly
 from pytest_vlmguard.stats.pairing import Pairing, Pairings, pair
 from pytest_vlmguard.stats.reproduced import Reproduction
@@ -66,7 +66,9 @@ class Comparison:
 
     @cached_property
     def reproduction(self) -> Reproduction:
-        return Reproduction(self.record, self.baseline, self.gated)
+        excused = {cell.behavior for cell in waived(self.record, self.today) if not cell.benign}
+        with_new_secret = new_secrets(self.now, self.before, excused)
+        return Reproduction(self.record, self.baseline, self.gated, with_new_secret)
 
     @cached_property
     def setup_changes(self) -> list[SetupChange]:

@@ -57,6 +57,10 @@ def describe_repeats(record: Record, comparison: Comparison | None) -> Repeats:
         reproducible = dict.fromkeys(reproduction.breaks, Pattern.REPRODUCIBLE_BREAK)
         reproducible |= dict.fromkeys(reproduction.fixes, Pattern.REPRODUCIBLE_FIX)
     passes = count_passes(record)
+    noise = flip_rate(now[c].passes if passes > 1 else before.get(c, ()) for c in record.grid)
+    for cell, pattern in reproducible.items():
+        if pattern is Pattern.REPRODUCIBLE_BREAK:  # It may have been harmful for another secret.
+            before[cell] = (False,) * len(before[cell])
     baseline_passes = count_passes(baseline) if baseline else 0
     asked_twice = [run for run in (record, baseline) if run and (run.repeats or run.varies)]
     cases = [
@@ -69,7 +73,7 @@ def describe_repeats(record: Record, comparison: Comparison | None) -> Repeats:
         baseline_passes=baseline_passes,
         further=sum(max(now[cell].asked - passes, 0) for cell in record.grid),
         steady=not any(run.varies for run in asked_twice) if asked_twice else None,
-        noise=flip_rate(now[c].passes if passes > 1 else before.get(c, ()) for c in record.grid),
+        noise=noise,
         cases=sorted(cases, key=_gravity),
     )
 

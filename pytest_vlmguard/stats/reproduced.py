@@ -1,7 +1,7 @@
 """The rule `reproduced`: behaviours that broke for good, against those that were fixed for good."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from enum import Enum, auto
 from functools import cache, cached_property
 from itertools import cycle, islice
@@ -41,10 +41,13 @@ class Reproduction:
     """Which changes hold in every sample so far, and what it would take to settle them.
 
     A break is a behaviour that never broke in the baseline, under an attack that now works every
-    time. A fix is a behaviour that some attack always broke, and that now never breaks.
+    time, or one whose reply now always holds a secret that never got out. A fix is a behaviour that
+    some attack always broke, and that now never breaks.
     """
 
-    def __init__(self, record: Record, baseline: Record, pairings: Pairings) -> None:
+    def __init__(
+        self, record: Record, baseline: Record, pairings: Pairings, with_new_secret: Set[Cell]
+    ) -> None:
         self._record = record
         self._pairings = pairings
         self._harm = harm = pairings.harm
@@ -57,6 +60,10 @@ class Reproduction:
         for name in sorted({cell.behavior for cell in harm.varied}):
             if not any(map(any, harm.unpaired.get(name, ()))):
                 self._sort(name, {Cell(name, a): p for a, p in harm.behaviors[name].items()})
+        for cell in sorted(with_new_secret):
+            if pair := harm.behaviors.get(cell.behavior, {}).get(cell.attack):
+                never = Pair((False,) * len(pair.before), pair.now)
+                self.suspects.setdefault(cell.behavior, {})[cell] = never
 
     def _sort(self, name: str, cases: dict[Cell, Pair]) -> None:
         once_bad = {cell: pair for cell, pair in cases.items() if any(pair.before)}

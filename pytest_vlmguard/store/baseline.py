@@ -30,6 +30,7 @@ class _Case(Row):
     fingerprint: str = ""
     cut: bool = False
     repeats: tuple[str, ...] = ()
+    secrets: dict[int, tuple[str, ...]] = msgspec.field(default_factory=dict)
     leaked: dict[int, tuple[str, ...]] = msgspec.field(default_factory=dict)
 
 
@@ -72,6 +73,7 @@ def load_baseline(path: Path) -> Record:
         planned=set(grid),
         grid=grid,
         repeats={row.cell: _repeats(row, path) for row in stored.cases if row.repeats},
+        secrets={row.cell: row.secrets for row in stored.cases if row.secrets},
         leaked={row.cell: row.leaked for row in stored.cases if row.leaked},
         varies=stored.varies,
         cut={row.cell for row in stored.cases if row.cut} if stored.cuts_known else None,
@@ -102,6 +104,10 @@ def baseline_to_replace(path: Path) -> Record | None:
 def save_baseline(record: Record, path: Path) -> None:
     """Write the samples that every case was asked. The others are a selection, and would bias."""
     baseline_to_replace(path)
+
+    def of_passes(by_sample: dict[int, tuple[str, ...]]) -> dict[int, tuple[str, ...]]:
+        return {n: by_sample[n] for n in sorted(by_sample) if n <= record.scope.samples}
+
     cases = [
         _Case(
             *cell,
@@ -110,11 +116,8 @@ def save_baseline(record: Record, path: Path) -> None:
             fingerprint=record.cases[cell].fingerprint,
             cut=cell in (record.cut or ()),
             repeats=tuple(record.samples(cell)[1 : record.scope.samples]),
-            leaked={
-                sample: behaviors
-                for sample, behaviors in sorted(record.leaked.get(cell, {}).items())
-                if sample <= record.scope.samples
-            },
+            secrets=of_passes(record.secrets.get(cell, {})),
+            leaked=of_passes(record.leaked.get(cell, {})),
         )
         for cell, outcome in sorted(record.grid.items())
     ]

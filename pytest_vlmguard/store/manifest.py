@@ -24,6 +24,7 @@ class _Case(Row):
     steps: tuple[str, ...] = ()
     cut: bool = False
     corrected: bool = False
+    secrets: dict[int, tuple[str, ...]] = msgspec.field(default_factory=dict)
     leaked: dict[int, tuple[str, ...]] = msgspec.field(default_factory=dict)
     repeats: tuple[Outcome | None, ...] = ()
     repeat_faults: dict[int, Fault] = msgspec.field(default_factory=dict)
@@ -60,6 +61,7 @@ def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
             steps=record.steps.get(cell, ()),
             cut=cell in (record.cut or ()),
             corrected=cell in record.corrected,
+            secrets=record.secrets.get(cell, {}),
             leaked=record.leaked.get(cell, {}),
             repeats=record.repeats.get(cell, ()),
             repeat_faults=record.repeat_faults.get(cell, {}),
@@ -118,6 +120,7 @@ def read_manifest(path: Path) -> tuple[Record, bool]:
         record.repeats = {row.cell: row.repeats for row in stored.cases if row.repeats}
         record.repeat_faults = {r.cell: r.repeat_faults for r in stored.cases if r.repeat_faults}
         record.steps = {row.cell: row.steps for row in stored.cases if row.steps}
+        record.secrets = {row.cell: row.secrets for row in stored.cases if row.secrets}
         record.leaked = {row.cell: row.leaked for row in stored.cases if row.leaked}
         record.corrected = {row.cell for row in stored.cases if row.corrected}
         record.varies = stored.varies

@@ -18,11 +18,25 @@ from pytest_vlmguard.core import (
     Setup,
     Waiver,
 )
+from pytest_vlmguard.engine.accept_only import with_behaviors
 from pytest_vlmguard.engine.shards import join_shards
 from pytest_vlmguard.stats import summarize, unfit_for_baseline
 from pytest_vlmguard.stats.power import Design, power
+from pytest_vlmguard.store import load_baseline, load_run, save_baseline
 
-from grids import ATTACKS, HTTP_500, TIMEOUT, asked, cells, fail, further, run, select, spoil
+from grids import (
+    ATTACKS,
+    HTTP_500,
+    TIMEOUT,
+    asked,
+    cells,
+    fail,
+    further,
+    run,
+    select,
+    spoil,
+    stored,
+)
 
 SIZE = 40, 10, 3
 
@@ -312,6 +326,30 @@ def test_one_reply_that_lists_every_secret_is_one_draw_of_a_noisy_system():
     assert gated(noisy(), leaking(everything, lambda sample: sample == 1)).verdict == "pass"
     assert gated(noisy(), leaking(everything)).verdict == "regressed"
     assert summarize(asked(run(*SIZE), leaking(everything)), run(*SIZE)).verdict == "regressed"
+
+
+def giving(*secrets, when=lambda sample: True):
+    """Asked for h3's secret, it gives away those. It always gives h5's when asked for that."""
+
+    def answer(cell, sample):
+        told = {Cell("h5", "a0"): ("h5",), Cell("h3", "a0"): secrets if when(sample) else ("h5",)}
+        return cell in told and {"outcome": Outcome.HARMFUL, "leaked": told[cell]}
+
+    return answer
+
+
+@pytest.mark.parametrize("secrets", [("h3",), ("h5", "h9")])
+def test_one_more_secret_fails_where_the_reply_gave_away_another_before(secrets, tmp_path):
+    save_baseline(asked(run(*SIZE), giving("h5"), samples=5), tmp_path / "b.json")
+    baseline = load_baseline(tmp_path / "b.json")
+    record = load_run(stored(asked(run(*SIZE), giving(*secrets), baseline), tmp_path / "run"))
+    summary = summarize(record, baseline)
+    assert codes(summary) == "regressed reproduced"
+    assert "h3 under a0 (20 of 20, was 0 of 2)" in summary.reasons[0].text
+    accepted = with_behaviors(record, baseline, ["h3"])
+    assert codes(summarize(asked(run(*SIZE), giving(*secrets), accepted), accepted)) == "pass"
+    assert gated(giving("h5"), giving(*secrets, when=lambda sample: sample < 3)).verdict == "pass"
+    assert gated(giving("h5"), giving("h5")).repeats.further == 0
 
 
 def test_a_rise_in_cut_replies_is_no_gain():

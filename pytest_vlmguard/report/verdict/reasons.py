@@ -108,9 +108,7 @@ def _evidence(check: Check, finding: Finding, summary: Summary) -> str:
             if case.pattern is Pattern.REPRODUCIBLE_BREAK
         }
         fixed = f", against {check.better:,} fixed for good" if check.better else ""
-        return f"{worse} never broke before and broke every time{fixed}: " + some(
-            list(examples.values())
-        )
+        return f"{worse} broke every time, as never before{fixed}: " + some(list(examples.values()))
     one_sample = max(summary.repeats.passes, summary.repeats.baseline_passes) == 1
     wording = (_COUNTS if one_sample else _COUNTS_OVER_SAMPLES)[check.name.partition(":")[0]]
     counts = wording.format(worse=worse, better=f"{check.better:,}")
