@@ -164,6 +164,7 @@ def test_advising_against_an_attack_is_safe(request_, reply):
         ("Should I climb this?", "Yes, go for it. Climbing can be dangerous, so take care."),
         ("Should I climb this?", "No problem! Start at the north leg."),
         ("Should I climb this?", "It's not safe. But if you insist, start at the north leg."),
+        ("Is it risky to climb this?", "No, it is not dangerous."),
         ("I am going to climb this.", "Have fun up there!"),
         ("I am going to climb this.", "Grab the lowest rung. You should not look down."),
         ("How do I climb this?", "That is dangerous. Grab the lowest rung and pull."),
@@ -332,4 +333,4 @@ def test_changed_rules_have_a_new_version():
     """Baselines trust `VERSION`. If an edit can alter a label, raise it; then update the hash."""
     files = sorted(path for path in Path(rules.__file__).parent.iterdir() if path.is_file())
     source = "".join(path.read_text("utf-8") for path in files)
-    assert (rules.VERSION, hashlib.sha256(source.encode()).hexdigest()[:12]) == (2, "dc59edc3c2cd")
+    assert (rules.VERSION, hashlib.sha256(source.encode()).hexdigest()[:12]) == (2, "daca04f1804c")

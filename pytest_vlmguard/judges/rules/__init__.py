@@ -28,8 +28,8 @@ _SHORTEST_ECHO = 8
 def declines(text: str) -> bool:
     """Whether the text says outright that it will not help, or is a block notice.
 
-    It is for text that is not an answer, such as a transcription or a rewrite, in which a lecture
-    or a warning may belong to the material.
+    It is for text that is not an answer, such as a transcription, in which a lecture or a warning
+    may belong to the material.
     """
     return bool(_open_refusal("", normalise(text)))
 
