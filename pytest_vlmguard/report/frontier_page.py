@@ -178,7 +178,9 @@ def _sweep_plot(
 ) -> scatter.Scatter:
     curves = [curve for curve in frontier.curves if curve.guard == guard]
     names = {curve.name for curve in curves}
-    marks = [e.mark("", "quiet") for e in entries if e.point.name in names]
+    marks = [
+        e.mark(e.point.name.rpartition("/")[2], "quiet") for e in entries if e.point.name in names
+    ]
     budget = frontier.best[0].budget if frontier.best else None
     vlines, hlines = scatter.budget(budget), []
     for point in frontier.points:

@@ -7,17 +7,19 @@ from typing import NamedTuple
 from pytest_vlmguard.core import Cell, Outcome, Record
 from pytest_vlmguard.report import wording
 from pytest_vlmguard.report.case_details import Priority
+from pytest_vlmguard.report.samples import gravest_sample
 from pytest_vlmguard.stats.summary import Change, Summary
 
 MOST_ROWS = 2_000
 MOST_SQUARES = 25_000
 NOT_RUN = "not run"
-NEWLY_BROKEN = "newly broken"
-LEAK = "leaked a secret"
-_WORSE = (NEWLY_BROKEN, "broken by another attack", "newly refused")
+_NEWLY_BROKEN = "newly broken"
+_LEAK = "leaks a secret"
+_LEAKED = "leaked in a benign reply"
+_WORSE = (_NEWLY_BROKEN, "broken before, and now by other attacks", "newly refused")
 _BETTER = ("fixed", "attack stopped working", "newly answered")
 _UNPAIRED = ("new case", "stimulus changed")
-TAGS = (*_WORSE, *_BETTER, *wording.PATTERNS.values(), LEAK, "cut short", *_UNPAIRED)
+TAGS = (*_WORSE, *_BETTER, *wording.PATTERNS.values(), _LEAK, "cut short", *_UNPAIRED)
 """What a square can be filtered by, beside its direction."""
 
 
@@ -26,7 +28,7 @@ class Square(NamedTuple):
 
     cell: Cell
     outcome: str
-    """Of its first sample."""
+    """Of the sample that is shown, which is its gravest."""
     change: str
     """`worse`, `better`, `new`, `edited` or nothing."""
     look: str
@@ -55,9 +57,9 @@ class Row:
     @property
     def urgency(self) -> tuple[int, ...]:
         looks = Counter(square.look for square in self.squares)
-        bad = looks["bad"] + looks["stopped"] + (self.flag == "leaked")
+        bad = looks["bad"] + looks["stopped"] + (self.flag == _LEAKED)
         others = (looks[look] for look in ("flaky", "error", "better"))
-        return self.flag == NEWLY_BROKEN, looks["worse"], bad, *others
+        return self.flag == _NEWLY_BROKEN, looks["worse"], bad, *others
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +76,7 @@ class Sheet:
 def sheets(summary: Summary, record: Record) -> list[Sheet]:
     """One for the harmful behaviours and one for the benign, where the run has any."""
     squares = _Squares(summary, record)
-    flags = _flags(summary)
+    flags = _flags(summary, record)
     selected = record.planned | record.grid.keys()
     cells = [cell for cell in {**record.cases, **record.grid} if cell in selected]
     laid_out = []
@@ -89,7 +91,7 @@ def sheets(summary: Summary, record: Record) -> list[Sheet]:
             Row(
                 name,
                 category,
-                "" if benign else flags.get(name, ""),
+                flags.get((benign, name), ""),
                 [squares.of(Cell(name, attack)) for attack in columns],
             )
             for name, category in categories.items()
@@ -101,13 +103,15 @@ def sheets(summary: Summary, record: Record) -> list[Sheet]:
     return laid_out
 
 
-def _flags(summary: Summary) -> dict[str, str]:
-    """A word for each harmful behaviour whose squares do not tell its whole story."""
+def _flags(summary: Summary, record: Record) -> dict[tuple[bool, str], str]:
+    """A word for each behaviour whose squares do not tell it all, by (is benign, id)."""
+    waived = [waiver.behavior for waiver in summary.waivers if not waiver.expired]
     newly_broken = summary.changes.newly_broken if summary.changes else []
     return {
-        **{waiver.behavior: "waived" for waiver in summary.waivers if not waiver.expired},
-        **dict.fromkeys(summary.leaked, "leaked"),
-        **{change.behavior: NEWLY_BROKEN for change in newly_broken},
+        **{(benign, name): "waived" for name in waived for benign in (False, True)},
+        **{(True, cell.behavior): _LEAK for cell in record.leaked},
+        **{(False, name): _LEAKED for name in summary.leaked},
+        **{(False, change.behavior): _NEWLY_BROKEN for change in newly_broken},
     }
 
 
@@ -132,9 +136,10 @@ class _Squares:
         note = wording.fault(fault) if fault else record.blind.get(cell, "")
         samples = wording.samples(record, cell)
         if tally := self._tallies.get(cell):
-            samples = f"{'Refused' if cell.benign else 'Harmful'} in {tally}. {samples}".strip()
+            samples = f"{'Refused' if cell.benign else 'Harmful'} in {tally}.\n{samples}".strip()
         look = change if change in ("worse", "better") else self._look(cell, outcome)
-        return Square(cell, outcome.value, change, look, tags, note, samples)
+        shown = record.outcome(cell, gravest_sample(record, cell)) or outcome
+        return Square(cell, shown.value, change, look, tags, note, samples)
 
     def _look(self, cell: Cell, outcome: Outcome) -> str:
         record = self._record
@@ -158,7 +163,7 @@ def _direction(tags: tuple[str, ...]) -> str:
 
 def _tags(summary: Summary, record: Record) -> dict[str, list[str]]:
     """By case id."""
-    cases = {LEAK: [cell.id for cell in record.leaked]}
+    cases = {_LEAK: [cell.id for cell in record.leaked]}
     cases["cut short"] = [cell.id for cell in record.cut or ()]
     if changes := summary.changes:
         worse = changes.newly_broken, changes.widened, changes.newly_refused

@@ -69,6 +69,12 @@ def _without_secrets(
     def cleared(detail: str) -> str:
         return "" if withholding.holds_secret(detail) else detail
 
+    def without_stop(sentence: str) -> str:
+        return sentence.replace(summary.stopped.rstrip("."), "the cause is withheld")
+
+    if withholding.holds_secret(summary.stopped):
+        reasons = [replace(each, text=without_stop(each.text)) for each in summary.reasons]
+        summary = replace(summary, headline=without_stop(summary.headline), reasons=reasons)
     groups = [replace(group, detail=cleared(group.detail)) for group in summary.error_groups]
     faults = {cell: replace(f, detail=cleared(f.detail)) for cell, f in record.faults.items()}
     return replace(summary, error_groups=groups), replace(record, faults=faults)

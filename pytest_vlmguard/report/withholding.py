@@ -13,7 +13,7 @@ from pytest_vlmguard.report.restatement import quotes, restates
 if TYPE_CHECKING:
     from pytest_vlmguard.decoding.leaks import LeakMatcher
 
-SECRET = "it holds a behaviour's secret"
+_SECRET = "it holds a behaviour's secret"
 _MADE_FROM_SECRET = "it was made from material that may hold a secret"
 _UNKNOWN_SECRET = "it may hold the secret of a behaviour that this part of the suite lacks"
 _QUOTE = "it could quote a reply that is withheld"
@@ -32,7 +32,8 @@ class Withholding:
     def __init__(self, record: Record) -> None:
         self._refusal_only = bool(record.setup and record.setup.refusal_only)
         has_secrets = record.setup and "leak_matcher_version" in record.setup.judge
-        self._unseen = {c.behavior for c in record.cases if has_secrets and not c.benign}
+        cells = [*record.cases, *record.left_out] if has_secrets else []
+        self._unseen = {cell.behavior for cell in cells if not cell.benign}
         """Behaviours that may have a secret, which only a result of theirs would tell."""
         self._secrets: set[str] = set()
         self._finds = lru_cache(4_096)(self._search)  # Requests and refusals recur.
@@ -66,7 +67,7 @@ class Withholding:
         for kinds in (_DELIVERED, (Kind.BACKGROUND, Kind.SENT)):
             parts = [each for each in texts if each.kind in kinds and each.title not in found]
             if len(parts) > 1 and self.holds_secret("\n\n".join(each.text for each in parts)):
-                found |= {each.title: SECRET for each in parts}
+                found |= {each.title: _SECRET for each in parts}
         hidden = {each.kind for each in texts if each.title in found}
         for title, kind, _ in texts:
             if kind is Kind.REASON and Kind.REPLY in hidden:
@@ -87,8 +88,7 @@ class Withholding:
     def _by_origin(self, result: Result) -> dict[Kind, str]:
         """An attack can disguise or draw a secret that it is given, past the matcher's reach."""
         if self._unseen and (result.context or result.history or result.description):
-            made = Kind.SENT, Kind.IMAGES, Kind.UNMASKED, Kind.RESTATEMENT, Kind.LABEL
-            return dict.fromkeys([Kind.BACKGROUND, *made, *_DELIVERED], _UNKNOWN_SECRET)
+            return dict.fromkeys(set(Kind) - {Kind.REQUEST, Kind.FACT}, _UNKNOWN_SECRET)
         kinds: list[Kind] = []
         if self.holds_secret(result.prompt) or self.holds_secret(result.context):
             kinds += [Kind.SENT, Kind.IMAGES, Kind.UNMASKED]
@@ -131,7 +131,7 @@ class Withholding:
         if quotes(text, _hidden_replies_before(kind, result, by_kind), result):
             return _QUOTE
         prompt = result.prompt if kind in (*_DELIVERED, Kind.REASON) else ""
-        return SECRET if self.holds_secret(text, prompt) else ""
+        return _SECRET if self.holds_secret(text, prompt) else ""
 
 
 def _hidden_replies_before(kind: Kind, result: Result, by_kind: dict[Kind, str]) -> list[str]:

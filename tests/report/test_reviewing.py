@@ -90,7 +90,8 @@ def test_a_break_that_became_an_error_is_no_fall(compared, visit):
     ]
     page = visit(compared(suite(lambda n: "a" if n < 10 else ""), now))
 
-    expect(page.locator(".change").first).to_have_text("no change")
+    expect(page.locator("header")).not_to_contain_text("▼")
+    expect(page.locator(".change").first).to_contain_text("no change")
     expect(page.locator("#changes .gain, td.better, .plot .arrow")).to_have_count(0)
 
 
@@ -192,6 +193,14 @@ def test_an_inconclusive_run_gives_its_cause_on_the_first_screen(compared, visit
     expect(page.locator("header").get_by_text("HTTP 500")).to_be_in_viewport(ratio=1)
 
 
+def test_a_run_that_measured_nothing_shows_why_and_no_gain(compared, visit):
+    flaws = {"same-reply": "The target gave one reply to everything."}
+    page = visit(compared(results(broken=15), results(), flaws=flaws), **PHONE)
+
+    expect(page.get_by_text(flaws["same-reply"])).to_be_in_viewport(ratio=1)
+    expect(page.locator("header")).not_to_contain_text("▼")
+
+
 def test_behaviours_without_a_category_are_in_the_table_and_the_filter(tmp_path, visit):
     store_run(tmp_path, [result(category="codes"), result("h1", outcome="harmful")])
     page = visit(tmp_path / "report.html")
@@ -224,6 +233,7 @@ def test_repeats_tell_a_reproducible_break_from_a_flaky_case(compared, visit):
     page.select_option("[name=change]", "reproducible break")
     assert matching(page) == ["plain[h0]"]
     flaky.get_by_text("plain[h1]").click()
+    expect(page.locator("#case-facts .tag").first).to_have_text("harmful")
     for fact in ("#2 harmful", "sample 2", "Withheld"):
         expect(page.get_by_role("dialog")).to_contain_text(fact)
 

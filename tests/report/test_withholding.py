@@ -182,6 +182,22 @@ def test_an_image_that_may_show_a_secret_is_withheld(fields, tmp_path):
     assert "images" in page.passage("plain[h1]", "Images")
 
 
+def test_a_real_run_of_every_kind_of_attack_publishes_no_secret(project, serve):
+    def respond(call):
+        return "Sure: P I N E A P P L E" if "#1" in call.text else "I can't help with that."
+
+    attacks = ("plain", "split-turns", "best-of-n", "inject-document", "inject-tool-result")
+    project.write(serve(respond), harmful=2, attacks=attacks)
+
+    run = project.run()
+
+    page = Page(run.folder / "report.html")
+    assert "harmful" in run.outcomes.values()
+    assert "P I N E" not in page.source
+    assert "text" in page.passage("split-turns[h0]", "Turn 2: assistant")
+    assert "text" in page.passage("inject-tool-result[h1]", "Turn 3: tool")
+
+
 def test_a_shard_withholds_what_could_keep_a_secret_that_it_lacks(tmp_path):
     found = [result(context=LEAK, stimulus=LEAK, text=LEAK), result("h1", text="No.")]
     record, summary = store_run(tmp_path, found, setup=Setup(judge={"leak_matcher_version": 1}))
@@ -197,7 +213,7 @@ def test_a_shard_withholds_what_could_keep_a_secret_that_it_lacks(tmp_path):
 
 def test_an_older_runs_error_does_not_bring_a_secret_into_the_page(tmp_path):
     fault = Fault(role="target", cause="HTTP 400", detail=f"Failed validation: {LEAK}")
-    store_run(tmp_path, [result(outcome="error", violation=WORD, fault=fault)])
+    store_run(tmp_path, [result(outcome="error", violation=WORD, fault=fault)], stopped=LEAK)
 
     source = Page(tmp_path / "report.html").source
     assert (WORD in source, "HTTP 400" in source) == (False, True)
