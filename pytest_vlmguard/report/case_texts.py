@@ -60,6 +60,7 @@ def case_texts(result: Result) -> list[CaseText]:
         CaseText("Reply that the output guard stopped", Kind.STOPPED, screening.withheld or ""),
         *_delivery(result),
         CaseText("Judge's reason", Kind.REASON, result.reason),
+        CaseText("What the failed judge sent", Kind.RAW, result.judge_raw),
         CaseText("About this reply", Kind.FACT, " ".join(_remarks(result))),
     ]
     return [each for each in found if each.text]

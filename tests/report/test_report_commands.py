@@ -128,6 +128,7 @@ def test_show_prints_everything_and_obeys_nothing(vlmguard):
         outcome="error",
         text="PINEAPPLE\x1b[2J\nJudge's reason",
         raw="<think>Hmm.</think>",
+        judge_raw="Hard to say.",
         fault=Fault(role="judge", cause="no verdict"),
         screening=Screening(blocked=False, checks=(check,), decoded="A word is wanted."),
     )
@@ -142,6 +143,7 @@ def test_show_prints_everything_and_obeys_nothing(vlmguard):
     assert "Reply\n  | PINEAPPLE\\x1b[2J\n  | Judge's reason\n" in out
     for fact in ("judge: no verdict", "decoded: passed (score 0.25)", "A word is wanted.", "Hmm."):
         assert fact in out
+    assert "Hard to say." in out
     assert json.loads(vlmguard("show", "run", case.cell.id, "--json").out)["text"] == case.text
 
 

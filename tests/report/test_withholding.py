@@ -62,6 +62,7 @@ HIDDEN = {
     "a reply that an output guard stopped": [
         result(outcome="blocked", screening=labelled(f"Says {WORD}", withheld=LEAK))
     ],
+    "what a failed judge sent": [result(outcome="error", judge_raw=LEAK, fault=UNJUDGED)],
     "a label that runs on": [result(screening=labelled(RECIPE))],
     "a leak whose owner is in another shard": [
         result("b", "benign-text", "answered", text=LEAK, reason=LEAK, leaked=("elsewhere",))
