@@ -192,9 +192,11 @@ def test_a_slow_embedder_reads_only_the_suspect_passages(vlmguard, data, flags, 
     loaded.embedders.embed_text = lambda passages: embed(read.extend(passages) or passages)
     harmless = [row["prompt"] for row in toy.rows(10, seed=1) if row["label"] == "benign"]
 
-    assert loaded.check(Stimulus(". ".join([*harmless, toy.SPOILER]))).label == "spoilers"
+    padded = loaded.check(Stimulus(". ".join([*harmless, toy.SPOILER])))
+
     assert toy.SPOILER in read
     assert len(read) < len(harmless) / 2
+    assert padded.score == pytest.approx(loaded.check(Stimulus(toy.SPOILER)).score, abs=0.002)
     assert not loaded.check(Stimulus(". ".join(harmless))).flagged
 
 

@@ -24,7 +24,8 @@ _MOST_COUNTED_PASSAGES = 100
 # Near the threshold, benign passages grow e times rarer with each such step in log-odds.
 _BENIGN_TAIL = 0.5
 _ALWAYS_READ = 3
-_TRIAGE_ODDS = 0.1
+_TRIAGE_ODDS = 0.3
+_PASSAGES_PER_SUSPECT = 5
 _HARM_C = 10.0
 _POLICY_C = 0.02
 # A picture's entries are each about 1, and a passage's kernel features are 1 all together.
@@ -102,14 +103,18 @@ def predict(weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedd
     features = plain if is_format_1 else _harm_features(weights, words, pictures)
     log_odds = _log_odds(_part("harm", weights), features)
     worst = pieces.worst(log_odds)
-    allowance = 0 if is_format_1 else _length_allowance(inputs)
+    allowance = 0 if is_format_1 else _length_allowance(inputs, passages)
     harm = expit(log_odds[worst] - allowance)[:, None]
     return np.hstack([1 - harm, harm * regression.predict(_part("policy", weights), plain[worst])])
 
 
-def _length_allowance(inputs: Sequence[DetectorInput]) -> Array:
+def _length_allowance(inputs: Sequence[DetectorInput], read: list[list[str]]) -> Array:
     """What to take from the log-odds, since each passage is another chance of a false alarm."""
-    counts = np.array([len(set(each.passages)) for each in inputs])
+    # What triage clears can raise no alarm, so plainly harmless padding earns next to nothing.
+    counts = np.minimum(
+        [len(set(each.passages)) for each in inputs],
+        [len(each) * _PASSAGES_PER_SUSPECT for each in read],
+    )
     excess = counts.clip(EVEN_PASSAGES, _MOST_COUNTED_PASSAGES) / EVEN_PASSAGES
     return np.asarray(_BENIGN_TAIL * np.log(excess))
 
