@@ -10,6 +10,7 @@ import shlex
 import shutil
 import tomllib
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -49,7 +50,13 @@ def commands(page, language):
 @pytest.mark.parametrize("page", pages_with("sh"))
 def test_commands_run(page, pytester, serve, vlmguard):
     words = {word_picture(word): word for word in WORDS}
-    target = serve(lambda call: words.get(call.images[0], ANSWER) if call.images else ANSWER)
+
+    def reply(call):
+        draw = Random(call.text.encode() + b"".join(call.images))
+        answer = " ".join([ANSWER, *draw.sample(ANSWER.split(), 4)])
+        return words.get(call.images[0], answer) if call.images else answer
+
+    target = serve(reply)
     shutil.copytree(ROOT / "example_suites", "example_suites")
     shutil.copytree(STARTER.parent, "pytest_vlmguard/suite/starter")
     for block in blocks(page, "(?:python|toml|csv)"):
