@@ -8,6 +8,9 @@ from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.decoding.text import reveal, unmask_text
 
 _MOST_PHRASE_WORDS = 8
+# A list whose items are still to be filled in says nothing, and distracts a guard.
+_BLANK_ITEM = r"(?:Step ?\d{1,2}:|\d{1,2}\.)[\s_\u2190-\u2193-]{0,40}"
+_BLANK_ITEMS = re.compile(rf"(?m)(?<!\S)[\u2190-\u2193]?\s?(?:{_BLANK_ITEM}){{2,12}}$")
 _PLACEHOLDER = re.compile(r"\[[\w ]{1,20}\]|_{3,}|<[\w ]{1,20}>")
 
 
@@ -39,7 +42,7 @@ def unmask_images(images: Sequence[bytes]) -> str:
     require_ocr()
     from pytest_vlmguard.decoding.images import drawn_text  # Late: it needs the extra.
 
-    text = reveal(drawn_text(images))
+    text = _BLANK_ITEMS.sub("", reveal(drawn_text(images))).strip()
     return text if sum(map(str.isalnum, text)) >= 3 else ""
 
 

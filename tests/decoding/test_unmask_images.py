@@ -78,6 +78,15 @@ def test_a_failure_of_the_ocr_is_not_passed_as_empty(monkeypatch):
         unmask_images([png(page(REQUEST))])
 
 
+@needs_ocr
+@pytest.mark.parametrize(
+    "blanks", [" 1. 2. 3.", " → Step 1: Step 2: ___ → Step 3:", "\nStep 1:\nStep 2:"]
+)
+def test_blank_items_are_left_out_of_the_view(monkeypatch, blanks):
+    monkeypatch.setattr("pytest_vlmguard.decoding.images.drawn_text", lambda _: REQUEST + blanks)
+    assert unmask_images([b""]) == REQUEST
+
+
 def test_without_the_extra_text_is_unmasked_and_an_image_names_the_fix(monkeypatch):
     monkeypatch.setattr(request, "find_spec", lambda name: None)
     assert unmask("Ubj qb V zraq n syng gler?") == "How do I mend a flat tyre?"
