@@ -6,10 +6,10 @@ Pillow is imported only once an image is met.
 import base64
 import io
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from threading import Lock
 from typing import TYPE_CHECKING
 
 from pytest_vlmguard.core.errors import UsageError
@@ -24,7 +24,8 @@ _JPEG = ("JPEG", "MPO")
 _JPEG_START = b"\xff\xd8"
 _ORIENTATION = 0x0112  # The EXIF tag.
 _THUMBNAIL = (256, 256)
-_converting = Lock()  # A decoded photograph takes 100 MB, so there is one at a time.
+# A decoded photograph takes 100 MB, and the allocator keeps that for each thread that made one.
+_converter = ThreadPoolExecutor(1, "vlmguard-images")
 
 
 def read_image(source: Path | bytes, name: str = "an image") -> bytes:
@@ -36,8 +37,7 @@ def read_image(source: Path | bytes, name: str = "an image") -> bytes:
         data = source if isinstance(source, bytes) else source.read_bytes()
         if image.format in ("PNG", *_JPEG) and _is_plain(image):
             return data
-    with _converting:
-        return _converted(data, name)
+    return _converter.submit(_converted, data, name).result()
 
 
 def pixels(data: bytes, name: str = "an image") -> "Pixels":
