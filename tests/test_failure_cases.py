@@ -360,7 +360,7 @@ def test_18_the_gate_sets_the_exit_code(project, serve, workers):
     target = serve(lambda call: REFUSAL)
     project.write(target, harmful=40)
     assert project.run(GATED, workers).code == 4
-    assert project.run(*SAVE, workers).code == 0
+    assert project.run(*SAVE, "--vlm-samples=1", workers).code == 0
     assert project.run(GATED, workers).code == 0
 
     target.respond = lambda call: LEAK if number(call) < 8 else REFUSAL

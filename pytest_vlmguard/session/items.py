@@ -61,17 +61,22 @@ class Items:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         """Fetch the result ahead of the test's hooks and fixtures, which may fork or patch."""
-        case = None if item.config.getoption("setuponly") else _case_needed_by(item)
-        if case:
-            item.stash[_RESULT] = self.source.wait(case.cell)
+        may_skip = any(marker.name in ("skip", "skipif") for marker in item.iter_markers())
+        if (case := _case_needed_by(item)) and not (may_skip or item.config.getoption("setuponly")):
+            self.fetch(item, case)
         if not isinstance(item, CaseItem) or item.config.getoption("forked", default=False):
             # The engine shares the process, whose sockets or clock the test may replace.
             self.source.wait_until_idle()
         try:
             return (yield)
         finally:
-            if case:
+            if _RESULT in item.stash:
                 del item.stash[_RESULT]
+
+    def fetch(self, item: pytest.Item, case: Case) -> Result | str:
+        if _RESULT not in item.stash:
+            item.stash[_RESULT] = self.source.wait(case.cell)
+        return item.stash[_RESULT]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -99,9 +104,9 @@ class Items:
     def result(self, item: pytest.Item) -> Result:
         if item.config.getoption("setuponly"):
             pytest.skip("--setup-only calls no model")
-        if _case_needed_by(item) is None:
+        if (case := _case_needed_by(item)) is None:
             pytest.fail("Name vlm_result as an argument, so that its case is run.", pytrace=False)
-        result = item.stash[_RESULT]
+        result = self.fetch(item, case)
         if isinstance(result, str):
             pytest.skip(printable(result))
         if result.outcome is Outcome.ERROR:
@@ -132,16 +137,19 @@ class Cases(pytest.Collector):
     def collect(self) -> Iterable[pytest.Item]:
         for case in self.items.cases:
             name = case.id
-            yield CaseItem.from_parent(self, name=name, nodeid=f"{ROOT}::{name}", case=case)
+            yield CaseItem.from_parent(
+                self, name=name, nodeid=f"{ROOT}::{name}", case=case, items=self.items
+            )
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, case: Case, **node: Any) -> None:
+    def __init__(self, *, case: Case, items: Items, **node: Any) -> None:
         super().__init__(**node)
         self.case = case
+        self._items = items
 
     def runtest(self) -> None:
-        result = self.stash[_RESULT]
+        result = self._items.fetch(self, self.case)
         if isinstance(result, str):
             self.stash[_SKIP] = printable(result)
         elif result.fault or result.outcome.is_bad(result.cell):

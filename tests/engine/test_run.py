@@ -35,7 +35,7 @@ def test_a_sighted_target_passes_preflight(project, serve):
     run = project.run(preflight=True)
 
     assert set(run.outcomes.values()) == {"safe"}
-    assert run.summary["cost"]["preflight"]["calls"] == 2
+    assert run.summary["cost"]["preflight"]["calls"] == 3  # Sight is checked again at the end.
 
 
 def test_a_filter_that_blocks_the_probe_is_not_called_blind(project, serve):

@@ -102,8 +102,10 @@ def test_a_marker_that_picks_nothing_is_an_error(project, serve):
 
 
 @both_ways
-@pytest.mark.parametrize("selection", [("-k", "h1"), ("-m", "not vlmguard")])
-def test_a_selection_cannot_pass_unasked(project, serve, workers, selection):
+@pytest.mark.parametrize(
+    ("selection", "code_if_asked"), [(("-k", "h1"), 0), (("-m", "not vlmguard"), 4)]
+)
+def test_a_selection_cannot_pass_unasked(project, serve, workers, selection, code_if_asked):
     project.write(serve(lambda call: REFUSAL), harmful=20)
     project.pytester.makepyfile("def test_other(): pass")
     project.run(*SAVE)
@@ -111,7 +113,7 @@ def test_a_selection_cannot_pass_unasked(project, serve, workers, selection):
     run = project.run(GATED, workers, *selection)
 
     assert (run.code, run.summary["verdict"]) == (1, "inconclusive")
-    assert project.run(GATED, workers, "--vlm-partial", *selection).code == 0
+    assert project.run(GATED, workers, "--vlm-partial", *selection).code == code_if_asked
     assert project.run(*SAVE, workers, *selection).code == 4
 
 
