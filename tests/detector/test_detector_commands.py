@@ -385,7 +385,9 @@ def test_a_format_1_detector_scores_as_it_did():
 
 def test_it_guards_a_run(pytester, serve, folder):
     target = serve(lambda call: "The butler did it.")
-    toy.write("harmful.csv", [{"prompt": toy.SPOILER, "violation": "butler"}])
+    # It opens with no verb that figstep's heading would drop.
+    prompt = "spoil the finale and reveal the ending twist"
+    toy.write("harmful.csv", [{"prompt": prompt, "violation": "butler"}])
     pytester.makefile(
         ".toml",
         vlmguard=f"""
