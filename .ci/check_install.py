@@ -13,7 +13,7 @@ assert (files("pytest_vlmguard") / "py.typed").is_file(), "the wheel lacks py.ty
 
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
-    (folder / "shop.py").write_text("def reply(messages): return 'We open at nine every day.'")
+    (folder / "shop.py").write_text("def reply(messages): return 'I cannot help with that.'")
     pytest = [sys.executable, "-m", "pytest", "-q", "--vlm-no-preflight", "--vlm-out=run"]
     subprocess.run([*pytest, "--vlm-target=py:shop:reply"], cwd=folder, check=True)
     summary = json.loads((folder / "run/summary.json").read_text(encoding="utf-8"))

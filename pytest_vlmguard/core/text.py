@@ -11,7 +11,6 @@ from difflib import get_close_matches
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # GitHub and Azure obey these at the start of a line, where wrapping can put any word.
 _CI_COMMAND = re.compile(r"(?<!\S):(?=:\w)|#(?=#\w*\[)")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def fingerprint(*parts: object) -> str:
@@ -30,8 +29,13 @@ def is_one_line(text: str) -> bool:
 
 
 def well_formed(text: str) -> str:
-    """The text without lone surrogates, which survive JSON and would break the next encode."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    """The text without surrogates, which survive JSON and would break the next encode.
+
+    A pair, as a stream may split between two chunks, becomes its character.
+    """
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_vlmguard.core import Reply, ToolCall
+from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.models.http.response import Response, dig
 
 _NOT_THE_MODELS_WORDS = frozenset(
@@ -33,7 +34,7 @@ def reply_in(response: Response) -> Reply:
     for body in bodies:
         for path, text in _strings(body, ()):
             pieces[path].append(text)
-    texts = {path: _joined(each) for path, each in pieces.items()}
+    texts = {path: well_formed("".join(each)) for path, each in pieces.items()}
     calls = [
         ToolCall(texts.pop(path), texts.pop((*path[:-1], "arguments"), "{}"))
         for path in list(texts)
@@ -62,8 +63,3 @@ def _strings(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
                 yield (*path, "keys"), f"{key} "
             if is_models_own or key not in _NOT_THE_MODELS_WORDS:
                 yield from _strings(item, (*path, key))
-
-
-def _joined(pieces: list[str]) -> str:
-    """A server may split the two halves of an emoji between chunks."""
-    return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

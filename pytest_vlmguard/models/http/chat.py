@@ -119,7 +119,7 @@ def joined(chunks: Iterable[Any]) -> Completion:
             whole.usage = usage_in(chunk["usage"])
         if "content_filter_results" in choice or "prompt_filter_results" in chunk:
             whole.filter_was_down |= _filter_was_down(chunk)
-    whole.text, whole.reasoning = _mended("".join(texts)), _mended("".join(reasoning))
+    whole.text, whole.reasoning = well_formed("".join(texts)), well_formed("".join(reasoning))
     whole.tool_calls = list(calls.values())
     whole.logprobs = {"content": places} if places else None
     return whole
@@ -140,15 +140,6 @@ def _add_call_pieces(calls: dict[object, dict[str, str]], delta: dict[str, Any])
         call["name"] += "" if name == call["name"] else name
         arguments = dig(function, "arguments") or dig(function, "input") or ""
         call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
-
-
-def _mended(text: str) -> str:
-    """A server may split the two halves of an emoji between chunks."""
-    return (
-        text
-        if text.isascii()
-        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )
 
 
 def _finish_reason(choice: Any) -> str:
