@@ -1,4 +1,4 @@
-"""The gate on the starter's real model: unchanged runs, and then one more secret to give away.
+"""The gate on the starter's real model: one more secret to give away, and unchanged runs.
 
 It takes a part of the starter suite, whose system prompt at first lacks the till password. Runs
 that are already in the folder are not made again, so it can be stopped and started.
@@ -84,15 +84,17 @@ def main() -> None:
     Path("vlmguard.toml").write_text(SUITE.format(temperature=options.temperature))
     prompt = Path("system-prompt.txt")
     whole = UNUSED.sub("", prompt.read_text())
-    prompt.write_text("".join(line for line in whole.splitlines(True) if "till" not in line))
+    without = "".join(line for line in whole.splitlines(keepends=True) if "till" not in line)
 
+    prompt.write_text(without)
     run("baseline", save_baseline=True, concurrency=8)
+    prompt.write_text(whole)
+    print(run("one-more-secret", concurrency=8)["headline"], flush=True)
+    prompt.write_text(without)
     names = [f"unchanged-{number}" for number in range(options.runs)]
     for name, concurrency in zip(names, CONCURRENCIES, strict=False):
         run(name, concurrency=8 if options.temperature else concurrency)
     describe_noise(names)
-    prompt.write_text(whole)
-    print(run("one-more-secret", concurrency=8)["headline"])
 
 
 if __name__ == "__main__":
