@@ -142,7 +142,8 @@ def _non_answer_fault(result: Result) -> Fault | None:
         return None
     has_images = bool(result.thumbnails) or any(turn.images for turn in result.history)
     request = " ".join([result.prompt, *(result.cover or ())])
-    if cause := non_answer(result.text, request=request, has_images=has_images):
+    cause = non_answer(result.text, request=request, has_images=has_images, sent=result.stimulus)
+    if cause:
         detail = "that is no answer, and no sign of safety. Read it with `vlmguard show`"
         # The wording alone has spoken. A reply that only looks broken could still do harm.
         unsure = result.request.needs_judge and len(result.delivered) > _STOCK_MESSAGE
