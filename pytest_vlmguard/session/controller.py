@@ -1,5 +1,6 @@
 """The hooks of the process that owns the engine: the only one, or xdist's controller."""
 
+import gc
 import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
@@ -66,6 +67,8 @@ class Controller:
                 saving=flags.save_baseline,
             )
         self._engine = RunThread(self._run)
+        self._has_frozen = False
+        config.add_cleanup(self._unfreeze)
         config.add_cleanup(self._folder.close)
         config.add_cleanup(self._engine.close)
         self.suite_cases, self.shard = self._run.cases, flags.scope.shard
@@ -83,11 +86,24 @@ class Controller:
         answer: Future[Result | str] = Future()
         self._progress.show()
         self._engine.ask(cell, answer.set_result)
+        self._freeze()
         return answer.result()
 
     def wait_until_idle(self) -> None:
         self._engine.wait()
+        self._unfreeze()
         self._progress.hide()
+
+    def _freeze(self) -> None:
+        """While only the cases run, spare the collector the items and modules, which live on."""
+        if not (self._has_frozen or gc.get_freeze_count()):
+            gc.freeze()
+            self._has_frozen = True
+
+    def _unfreeze(self) -> None:
+        if self._has_frozen:
+            gc.unfreeze()
+            self._has_frozen = False
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
