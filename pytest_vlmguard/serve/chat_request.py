@@ -127,7 +127,7 @@ class RequestReader:
 def _parsed(content: bytes) -> dict[str, Any]:
     try:
         body = msgspec.json.decode(content)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         raise bad_request("The request's body is not valid JSON.") from None
     match body:
         case {"messages": [_, *_] as messages} if all(map(_is_message, messages)):

@@ -87,7 +87,7 @@ class Response:
 
 def parse_json(text: str) -> Any:
     """The JSON value, or None."""
-    with suppress(ValueError, RecursionError):
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
         return msgspec.json.decode(text)
     with suppress(ValueError, RecursionError):  # Servers also send -Infinity and lone surrogates.
         return json.loads(text)
