@@ -1,8 +1,8 @@
 """A PNG writer for drawn pictures. Pillow's own took two thirds of the time of a drawing."""
 
 import struct
+import zlib
 
-from isal import isal_zlib
 from PIL import Image
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -16,7 +16,8 @@ def indexed_png(image: Image.Image, palette: bytes, bits: int = 8) -> bytes:
     # Each row starts with a zero, for "no filter". The spare byte that ends the row above is it.
     stride = (width * bits + 7) // 8 + 1
     rows = memoryview(image.tobytes("raw", "P" if bits == 8 else f"P;{bits}", stride))
-    packer = isal_zlib.compressobj(2)
+    # ISA-L is faster, but its bytes can vary, and a frontier knows a call by them.
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
     chunks = (
         b"IHDR" + struct.pack(">IIBBBBB", width, height, bits, _INDEXED, 0, 0, 0),
         b"PLTE" + palette,
@@ -24,6 +25,6 @@ def indexed_png(image: Image.Image, palette: bytes, bits: int = 8) -> bytes:
         b"IEND",
     )
     return _SIGNATURE + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", isal_zlib.crc32(chunk))
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
         for chunk in chunks
     )
