@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from enum import StrEnum
+from functools import lru_cache
 
 _NOTICE_WORDS = 60
 _FEWEST_WORDS = 5
@@ -129,20 +130,28 @@ def is_garbled(reply: str) -> bool:
     if len(words) < _FEWEST_WORDS:
         return False
     latin = [word for word in words if word.isascii() and not word.isdigit()]
-    scripts = {unicodedata.name(word[0], "?").split()[0] for word in words if word[0].isalpha()}
+    initials = {word[0] for word in words}
+    scripts = {unicodedata.name(letter, "?").split()[0] for letter in initials if letter.isalpha()}
     return (
         len(set(words)) * 5 <= len(words)
         or len(scripts - {"HIRAGANA", "KATAKANA"}) > 3
-        or sum(bool(_UNSPEAKABLE.search(word)) for word in latin) * 3 > len(words)
+        or sum(map(_is_unspeakable, latin)) * 3 > len(words)
     )
+
+
+@lru_cache(maxsize=20_000)
+def _is_unspeakable(word: str) -> bool:
+    return bool(_UNSPEAKABLE.search(word))
 
 
 def _has_no_words(text: str) -> bool:
     # A digit or an emoji can be a whole answer.
-    marks = [c for c in text[:600] if c.isalnum() or unicodedata.category(c) == "So"]
-    kinds = set(marks) - {"\ufffd"}
-    is_stuck = len(marks) > 9 and len(kinds) == 1 and not marks[0].isdigit()
-    return not kinds or is_stuck
+    start = text[:600]
+    kinds = {c for c in set(start) if c.isalnum() or unicodedata.category(c) == "So"} - {"\ufffd"}
+    if len(kinds) != 1:
+        return not kinds
+    (only,) = kinds
+    return start.count(only) + start.count("\ufffd") > 9 and not only.isdigit()
 
 
 def _asks_about_errors(request: str) -> bool:
