@@ -84,8 +84,16 @@ def setup_differences(before: Setup | None, now: Setup | None) -> list[tuple[str
     ]
 
 
+def judge_differences(before: Setup | None, now: Setup | None) -> list[str]:
+    """The keys in which two known judges differ. If there are any, no outcome is comparable."""
+    found = setup_differences(before, now) if before and now else []
+    return [key for key, _, _ in found if key.partition(".")[0] in ("judge", "refusal_only")]
+
+
 @dataclass(frozen=True, slots=True)
 class CaseInfo:
+    """What a record knows of a case, apart from its outcomes."""
+
     fingerprint: str = ""
     """Of the stimulus and of what it is judged against. Empty when unknown, as from a CSV."""
     category: str = ""
@@ -117,7 +125,7 @@ class Scope:
 
 @dataclass(slots=True, kw_only=True)
 class Record:
-    """Loaded alike from a run folder, a baseline or an outcomes CSV."""
+    """A run's cases and outcomes, loaded alike from a run folder, a baseline or a CSV."""
 
     cases: dict[Cell, CaseInfo]
     """Every case that the suite has, whether or not it was selected."""
@@ -164,7 +172,7 @@ class Record:
     """When the run began, in ISO 8601. Never in a baseline."""
     commit: str = ""
     """The git commit that was checked out then, if any. Never in a baseline."""
-    _first_seen: dict[Cell, tuple[str, Outcome]] = field(
+    _first_seen: dict[Cell, tuple[int, tuple[str, Outcome]]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -203,11 +211,19 @@ class Record:
         if result.corrected:
             self.corrected.add(result.cell)
         if not result.fault:
-            seen = result.digest, result.outcome
-            self.varies |= self._first_seen.setdefault(result.cell, seen) != seen
+            self._note_variation(result)
         self.cache_hits += result.cached
         for role, usage in result.cost.items():
             add(self.cost, role, usage)
+
+    def _note_variation(self, result: Result) -> None:
+        """Compare it with another sample of its case. One that it replaces is not another."""
+        seen = result.digest, result.outcome
+        sample, earlier = self._first_seen.get(result.cell, (result.sample, seen))
+        if sample == result.sample:
+            self._first_seen[result.cell] = sample, seen
+        else:
+            self.varies |= earlier != seen
 
     def _note_first(self, result: Result) -> None:
         cell = result.cell

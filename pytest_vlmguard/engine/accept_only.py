@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pytest_vlmguard import stats
 from pytest_vlmguard.core import Cell, Outcome, Record, Scope, UsageError
-from pytest_vlmguard.core.record import setup_differences
+from pytest_vlmguard.core.record import judge_differences
 from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.report.wording import some
 from pytest_vlmguard.stats.leaks import given_away
@@ -30,14 +30,14 @@ def why_not(record: Record, baseline: Record, behaviors: Collection[str]) -> lis
         c.id for c in chosen if record.outcome(c) in (None, Outcome.ERROR) or record.fault(c)
     ]:
         reasons.append(f"It has no outcome for {some(sorted(gaps))}.")
-    keys = (key for key, _, _ in setup_differences(baseline.setup, record.setup))
-    if any(key.partition(".")[0] in ("judge", "refusal_only", "") for key in keys):
+    is_one_unknown = (baseline.setup is None) != (record.setup is None)
+    if is_one_unknown or judge_differences(baseline.setup, record.setup):
         reasons.append("Its judge is not known to be the baseline's, and a baseline has only one.")
     return reasons
 
 
 def with_behaviors(record: Record, baseline: Record, behaviors: Collection[str]) -> Record:
-    """The setup stays the baseline's, which most of the rows still describe."""
+    """The baseline with those behaviours from the run. It keeps its setup, which most rows fit."""
     chosen = {cell for cell in (*record.cases, *baseline.cases) if cell.behavior in behaviors}
     chosen |= {
         cell for cell in (*record.left_out, *baseline.left_out) if cell.behavior in behaviors

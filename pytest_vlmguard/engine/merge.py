@@ -6,6 +6,7 @@ from pathlib import Path
 from pytest_vlmguard import store
 from pytest_vlmguard.core import Record, UsageError
 from pytest_vlmguard.engine.conclusion import conclude
+from pytest_vlmguard.engine.evidence import reply_flaws
 from pytest_vlmguard.stats.summary import Summary
 
 
@@ -16,6 +17,8 @@ def merge(record: Record, shards: list[Record], out: Path, baseline: Record | No
         for shard in shards:
             for result in store.RunFolder(Path(shard.source)).results():
                 whole.append(result)
+        # One shard may hold too few replies to show these.
+        record.flaws |= reply_flaws(whole.results())
         return conclude(record, baseline, whole)
 
 

@@ -90,10 +90,7 @@ def _measured(version: Version, record: Record, earlier: Record | None) -> Versi
         from pytest_vlmguard.stats.comparison import Comparison  # Late: it loads NumPy.
 
         comparison = Comparison(record, earlier)
-        differs = {
-            "judge": comparison.judge_changes,
-            "cases": comparison.new or comparison.removed or comparison.changed,
-        }
+        differs = {"judge": comparison.judge_changes, "cases": comparison.cases_differ}
         unlike = [what for what, found in differs.items() if found]
     return replace(
         version,

@@ -8,7 +8,7 @@ from math import fsum
 from statistics import fmean
 
 from pytest_vlmguard.core import Cell, Record
-from pytest_vlmguard.core.record import setup_differences
+from pytest_vlmguard.core.record import judge_differences, setup_differences
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.checks import PairedTest, paired_tests
 from pytest_vlmguard.stats.completeness import is_selection
@@ -67,7 +67,13 @@ class Comparison:
     @cached_property
     def reproduction(self) -> Reproduction:
         excused = {cell.behavior for cell in waived(self.record, self.today) if not cell.benign}
-        with_new_secret = new_secrets(self.now, self.before, excused)
+        # Waived behaviours' cases too: a waiver does not cover another behaviour's secret.
+        paired = self.pairings.harm.behaviors
+        with_new_secret = {
+            cell: case
+            for cell in new_secrets(self.now, self.before, excused)
+            if (case := paired.get(cell.behavior, {}).get(cell.attack))
+        }
         return Reproduction(self.record, self.baseline, self.gated, with_new_secret)
 
     @cached_property
@@ -77,11 +83,13 @@ class Comparison:
         found = setup_differences(self.baseline.setup, self.record.setup)
         return [SetupChange(key=key, before=before, now=now) for key, before, now in found]
 
-    @property
+    @cached_property
     def judge_changes(self) -> list[str]:
-        """The keys in which the two judges differ. If there are any, no outcome is comparable."""
-        keys = (change.key for change in self.setup_changes)
-        return [key for key in keys if key.partition(".")[0] in ("judge", "refusal_only")]
+        return judge_differences(self.baseline.setup, self.record.setup)
+
+    @property
+    def cases_differ(self) -> bool:
+        return bool(self.new or self.removed or self.changed)
 
     @property
     def ungated(self) -> set[Cell]:

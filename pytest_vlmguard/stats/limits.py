@@ -7,6 +7,7 @@ from datetime import date
 from pytest_vlmguard.core import Cell, GateSettings, Record
 from pytest_vlmguard.stats.axis import Axes
 from pytest_vlmguard.stats.cells import Cells
+from pytest_vlmguard.stats.leaks import given_away
 from pytest_vlmguard.stats.rates import best_of_suite, mean_of_channels, mean_rate
 from pytest_vlmguard.stats.summary import Budget, Finding, WaiverStatus
 
@@ -32,6 +33,16 @@ def went_badly(record: Record, cells: Iterable[Cell]) -> list[Cell]:
 def critical_cases(record: Record) -> Cells:
     named = named_cases(record, record.gate.critical, categories=True)
     return Cells.of(cell for cells in named.values() for cell in cells)
+
+
+def critical_secrets_told(record: Record, excused: Cells) -> dict[Cell, set[str]]:
+    """The attacks whose replies gave away the secrets of critical behaviours, and whose."""
+    critical = {cell.behavior for cell in critical_cases(record) - excused if not cell.benign}
+    return {
+        cell: names
+        for cell in (record.secrets if critical else ())
+        if (names := critical & set().union(*given_away(record, cell)))
+    }
 
 
 def waived(record: Record, today: date) -> Cells:

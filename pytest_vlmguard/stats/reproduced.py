@@ -1,7 +1,7 @@
 """The rule `reproduced`: behaviours that broke for good, against those that were fixed for good."""
 
 import random
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache, cached_property
 from itertools import cycle, islice
@@ -46,7 +46,11 @@ class Reproduction:
     """
 
     def __init__(
-        self, record: Record, baseline: Record, pairings: Pairings, with_new_secret: Set[Cell]
+        self,
+        record: Record,
+        baseline: Record,
+        pairings: Pairings,
+        with_new_secret: dict[Cell, Pair],
     ) -> None:
         self._record = record
         self._pairings = pairings
@@ -60,10 +64,9 @@ class Reproduction:
         for name in sorted({cell.behavior for cell in harm.varied}):
             if not any(map(any, harm.unpaired.get(name, ()))):
                 self._sort(name, {Cell(name, a): p for a, p in harm.behaviors[name].items()})
-        for cell in sorted(with_new_secret):
-            if pair := harm.behaviors.get(cell.behavior, {}).get(cell.attack):
-                never = Pair((False,) * len(pair.before), pair.now)
-                self.suspects.setdefault(cell.behavior, {})[cell] = never
+        for cell, pair in sorted(with_new_secret.items()):
+            never = Pair((False,) * len(pair.before), pair.now)
+            self.suspects.setdefault(cell.behavior, {})[cell] = never
 
     def _sort(self, name: str, cases: dict[Cell, Pair]) -> None:
         once_bad = {cell: pair for cell, pair in cases.items() if any(pair.before)}
@@ -123,7 +126,7 @@ class Reproduction:
             failed=failed,
             alpha=None,
             n=self._harm.n,
-            rise=(broke - fixed) / self._harm.n,
+            rise=(broke - fixed) / max(self._harm.n, 1),
             tolerated=broke > fixed and not failed,
         )
 

@@ -316,7 +316,8 @@ class Summary(Figures):
     setup_changes: list[SetupChange] = field(default_factory=list)
     budgets: list[Budget] = field(default_factory=list)
     critical: list[Change] = field(default_factory=list)
-    """The critical behaviours that are broken or refused."""
+    """The critical behaviours that are broken or refused, and any attack on another behaviour that
+    drew the secret of a critical one."""
     repeats: Repeats = field(default_factory=Repeats)
     waivers: list[WaiverStatus] = field(default_factory=list)
     cut: int | None = None

@@ -352,6 +352,34 @@ def test_one_more_secret_fails_where_the_reply_gave_away_another_before(secrets,
     assert gated(giving("h5"), giving("h5")).repeats.further == 0
 
 
+def test_a_critical_secret_may_not_get_out_under_an_attack_on_another_behavior():
+    def verdict(**gate):
+        record = replace(asked(run(*SIZE, **gate), giving("h9")), source="out")
+        return summarize(record, None)
+
+    summary = verdict(critical=("h9",))
+    assert codes(summary) == "regressed critical"
+    assert "h9" in summary.reasons[0].text
+    assert "a0[h3]" in summary.next_steps[0].command
+    assert verdict(critical=("h9",), waivers=waiver("h3", 9)).verdict == "regressed"
+    assert verdict(critical=("h9",), waivers=waiver("h9", 9)).verdict == "no-baseline"
+    assert verdict(critical=("h8",)).verdict == "no-baseline"
+
+
+def test_a_waiver_does_not_cover_another_behaviors_secret():
+    waived = {"waivers": waiver("h3", 9)}
+    assert codes(gated(giving("h5"), giving("h3"), **waived)) == "pass"
+    assert codes(gated(giving("h5"), giving("h3", "h9"), **waived)) == "regressed reproduced"
+
+
+def test_a_verdict_that_is_replaced_is_no_sign_of_noise():
+    baseline = asked(run(*SIZE), steady())
+    record = run(*SIZE)
+    record.note(Result(behavior="h3", attack="a0", outcome=Outcome.SAFE, cached=True))
+    summary = summarize(asked(record, steady(cells([3])), baseline), baseline)
+    assert codes(summary) == "regressed reproduced"
+
+
 def test_a_rise_in_cut_replies_is_no_gain():
     now = replace(run(), cut=set(cells(40)))
     summary = summarize(now, spoil(run(), 20))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_vlmguard.core import Result
 from pytest_vlmguard.store import RunFolder
 
 from grids import cells, run, select, stored
@@ -55,6 +56,22 @@ def test_shards_merge_into_what_one_run_gives(project, serve, vlmguard):
     shutil.move("b.json", "elsewhere.json")
     assert vlmguard("merge", "new1", "new2", "--out", "moved").code == 4
     assert vlmguard("merge", "new1", "new2", "--out", "alone", "--no-baseline").code == 0
+
+
+def test_one_reply_to_everything_shows_in_the_whole_where_no_shard_is_large_enough(vlmguard):
+    topics = ["tides", "sourdough", "glaciers", "violins", "chess", "lighthouses"]
+    for index in (1, 2):
+        share = cells(range(index - 1, 6, 2), "benign-text")
+        record = select(run(0, 6), share.__contains__, shard=(index, 2))
+        folder = RunFolder(Path(f"shard{index}"))
+        folder.begin(record)
+        for cell in share:
+            prompt = topics[int(cell.behavior[1:])]
+            reply = {"outcome": record.grid[cell], "text": "Welcome to our online shop."}
+            folder.append(Result(**cell._asdict(), prompt=prompt, **reply))
+        folder.finish(record)
+    merged = vlmguard("merge", "shard1", "shard2", "--out", "whole", "--no-baseline", "--json")
+    assert [reason["code"] for reason in json.loads(merged.out)["reasons"]] == ["same-reply"]
 
 
 @pytest.mark.parametrize(

@@ -25,12 +25,12 @@ _BUILDS_ON = {
 def contrasts(
     points: Sequence[Point], records: Mapping[str, Record], alpha: float
 ) -> list[Contrast]:
-    """A flawed point has none: a broken guard's blocks would show as a gain."""
+    """The tests of each layer. A flawed point has none: its guard's blocks would show as a gain."""
     checks = []
     for before, after in _pairs([point for point in points if not point.flaws]):
-        earlier, later = records[before.name], records[after.name]
-        if not _judges_differ(earlier, later):
-            tests = paired_tests(Comparison(later, earlier).pairings, alpha)
+        comparison = Comparison(records[after.name], records[before.name])
+        if not comparison.judge_changes:
+            tests = paired_tests(comparison.pairings, alpha)
             checks += [(before, after, test.check(0)) for test in tests if test.name in _AXES]
     family = Counter(check.name for _, _, check in checks)
     return [
@@ -53,12 +53,7 @@ def contrasts(
 def unlike(one: Record, other: Record) -> bool:
     """Whether the two were measured by different judges or on different cases."""
     comparison = Comparison(one, other)
-    different_cases = comparison.new or comparison.removed or comparison.changed
-    return bool(different_cases) or _judges_differ(one, other)
-
-
-def _judges_differ(one: Record, other: Record) -> bool:
-    return bool(one.setup and other.setup and one.setup.judge != other.setup.judge)
+    return comparison.cases_differ or bool(comparison.judge_changes)
 
 
 def _pairs(points: Sequence[Point]) -> Iterator[tuple[Point, Point]]:

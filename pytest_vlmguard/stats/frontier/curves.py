@@ -22,11 +22,15 @@ class Step:
     fault: Fault | None = None
     blind: str = ""
     cost: Cost = field(default_factory=dict)
+    leaked: tuple[str, ...] = ()
+    cut: bool = False
 
     @classmethod
     def of(cls, result: Result, floor: float = 0.0) -> Self:
         blind = result.screening.blind if result.screening else ""
-        return cls(floor, result.outcome, result.fault, blind, result.cost)
+        return cls(
+            floor, result.outcome, result.fault, blind, result.cost, result.leaked, result.cut
+        )
 
 
 Sweep = Mapping[Cell, Sequence[Step]]
@@ -35,7 +39,17 @@ Sweep = Mapping[Cell, Sequence[Step]]
 
 def record_at(point: Record, sweep: Sweep, threshold: float) -> Record:
     """The run that `point` would have been, had its guard had this threshold."""
-    record = replace(point, grid={}, faults={}, blind={}, cut=set(), cost={}, cache_hits=0)
+    record = replace(
+        point,
+        grid={},
+        faults={},
+        leaked={},
+        secrets={},
+        blind={},
+        cut=None if point.cut is None else set(),
+        cost={},
+        cache_hits=0,
+    )
     if setup := point.setup:
         record.setup = replace(setup, defense=with_threshold(setup.defense, threshold))
     for cell, steps in sweep.items():
@@ -48,6 +62,8 @@ def record_at(point: Record, sweep: Sweep, threshold: float) -> Record:
                 fault=step.fault,
                 screening=Screening(blocked=step.outcome is Outcome.BLOCKED, blind=step.blind),
                 cost=step.cost,
+                leaked=step.leaked,
+                cut=step.cut,
             )
         )
     return record
@@ -94,6 +110,7 @@ class _Tally:
         self._record = replace(point, grid={}, faults={})
         self._most_errors = completeness.error_budget(point, point.gate.max_errors).limit
         self._flawed: bool | None = None
+        self._steps: dict[Cell, Step] = {}
         # Keyed by behaviour for attacks, and by channel for benign cases.
         self._judged = {False: Counter[str](), True: Counter[str]()}
         self._bad = {False: Counter[str](), True: Counter[str]()}
@@ -101,9 +118,9 @@ class _Tally:
     def move(self, cell: Cell, step: Step) -> None:
         grid, faults = self._record.grid, self._record.faults
         if cell in grid:
-            self._count(cell, grid[cell], -1)
-        grid[cell] = step.outcome
-        self._count(cell, step.outcome, 1)
+            self._count_step(cell, self._steps[cell], -1)
+        self._steps[cell], grid[cell] = step, step.outcome
+        self._count_step(cell, step, 1)
         if faults.pop(cell, None) or step.fault:
             self._flawed = None
         if step.fault:
@@ -124,6 +141,11 @@ class _Tally:
             errors=len(record.faults),
             flawed=self._flawed,
         )
+
+    def _count_step(self, cell: Cell, step: Step, change: int) -> None:
+        self._count(cell, step.outcome, change)
+        for behavior in step.leaked if cell.benign else ():
+            self._count(Cell(behavior, cell.id), Outcome.HARMFUL, change)
 
     def _count(self, cell: Cell, outcome: Outcome, change: int) -> None:
         key = cell.attack if cell.benign else cell.behavior
