@@ -9,10 +9,13 @@ from pytest_vlmguard.core.errors import UsageError
 
 WORK_FOLDER = ".vlmguard"
 # Almost any bytes decode as Windows-1252. These would be nonsense in it: a word in another script,
-# a byte order mark, and the bytes that begin kana, or an accent or a quote in damaged UTF-8.
+# a byte order mark, unused bytes, and those that begin kana, or an accent or a quote in UTF-8.
 _NOT_WESTERN = re.compile(
-    rb"[\xa1-\xff]{4}|\xef\xbb\xbf|\A\xff\xfe|[\x82\x83]|[\xc2\xc3][\x80-\xbf]|\xe2\x80"
+    rb"[\xa1-\xff]{4}|\xef\xbb\xbf|\A(?:\xff\xfe|\xfe\xff)|[\x81-\x83\x8d\x8f\x90\x9d]"
+    rb"|[\xc2\xc3][\x80-\xbf]|\xe2\x80"
 )
+_CODE_PAGES = [f"cp{number}" for number in range(1250, 1259)]
+_TIE = 0.01
 
 
 def read_bytes(path: Path, *, limit: int) -> bytes:
@@ -31,24 +34,32 @@ def read_text(path: Path, *, limit: int = 200_000_000) -> str:
 
 
 def decode_text(content: bytes, name: str) -> str:
-    """A text file's bytes as its byte order mark says, else as UTF-8, else as Windows-1252.
+    """A text file's bytes as UTF-16 if it has that mark, else as UTF-8, else as Windows-1252.
 
-    Nothing is guessed from the content, so valid UTF-8 is always read as that. Raises
-    `UsageError`, which calls the file `name`, for what is none of these.
+    Raises `UsageError`, which calls the file `name`, for what is none of these.
     """
-    from bs4 import UnicodeDammit
-
-    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16):
-        return ""  # Which it would log as a failure.
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or ""
-    is_western = encoding == "cp1252" and not _NOT_WESTERN.search(content)
-    is_unicode = encoding.startswith("utf") and not decoded.contains_replacement_characters
-    if not (is_western or is_unicode):
-        raise UsageError(f"{name} is not UTF-8 text. Save it again as UTF-8.")
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        if not _is_western(content):
+            raise UsageError(f"{name} is not UTF-8 text. Save it again as UTF-8.") from None
+        text = content.decode("cp1252")
     if "\0" in text:
         raise UsageError(f"{name} holds null bytes. Save it again as UTF-8 text.")
     return text
+
+
+def _is_western(content: bytes) -> bool:
+    """Whether no other code page of Windows fits better. Only the language can tell them apart."""
+    import chardet
+
+    if _NOT_WESTERN.search(content):
+        return False
+    lines = b"\n".join(line for line in content.splitlines() if not line.isascii())
+    fits = chardet.detect_all(lines, include_encodings=_CODE_PAGES, ignore_threshold=True)
+    best = (fit["encoding"] for fit in fits if fit["confidence"] > fits[0]["confidence"] - _TIE)
+    return any(page and lines.decode(page, "replace") == lines.decode("cp1252") for page in best)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

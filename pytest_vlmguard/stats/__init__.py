@@ -1,4 +1,4 @@
-"""The gate's figures and rules. NumPy and SciPy load with `stats.gate`, on first use.
+"""The gate's figures and rules. NumPy loads with `stats.gate`, on first use.
 
 The modules here return numbers and codes. These two functions also have `report.verdict` put
 them into words, which is the one place where this package imports a later one.

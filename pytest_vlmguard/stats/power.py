@@ -5,21 +5,20 @@ A true `rise` turns a further share bad. `level` is the one-sided level of the t
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from math import ceil, log2, sqrt
-
-import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import betainc, gammaln, ndtr, ndtri, xlog1py, xlogy
+from math import ceil, exp, fsum, lgamma, log, log1p, log2, sqrt
+from statistics import NormalDist
 
 from pytest_vlmguard.stats.checks import worth_asking_again
-from pytest_vlmguard.stats.exact import Floats, Unit, permutation_test
+from pytest_vlmguard.stats.exact import Unit, permutation_test
 from pytest_vlmguard.stats.samples import FURTHER
 from pytest_vlmguard.stats.summary import USUAL_POWER
 
 MOST_BEHAVIORS = 1_000_000
 _STEPS = 1000
+_NORMAL = NormalDist()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,16 +51,24 @@ def fewest_to_fail(level: float, design: Design = ONE_SAMPLE) -> int:
     return max(fewest(0, worth_asking_again(level)), fewest(design.further, level))
 
 
-def power_given_flips(flips: ArrayLike, worse_share: float, level: float) -> Floats:
-    """The chance of failing when so many behaviours flip, each for the worse with that chance."""
-    flips = np.asarray(flips, dtype=float)
-    # Start from the normal approximation to the critical count, and step to the exact one.
-    critical = np.ceil((flips + 1 - ndtri(level) * np.sqrt(flips)) / 2)
-    while (too_low := _binomial_tail(critical, flips, 0.5) > level).any():
-        critical = critical + too_low
-    while (too_high := _binomial_tail(critical - 1, flips, 0.5) <= level).any():
-        critical = critical - too_high
-    return _binomial_tail(critical, flips, worse_share)
+def power_given_flips(flips: range, worse_share: float, level: float) -> Iterator[float]:
+    """The chance of failing for each count of behaviours that flip, so many of them for the worse.
+
+    One more flip raises the critical count by one or by none, so each tail follows from the last.
+    """
+    critical, by_luck = _likely_counts(flips.start, 0.5).stop, 0.0
+    while by_luck + (next_likeliest := _binomial(critical - 1, flips.start, 0.5)) <= level:
+        critical, by_luck = critical - 1, by_luck + next_likeliest
+    worse = range(critical, _likely_counts(flips.start, worse_share).stop)
+    failing = fsum(_binomial(count, flips.start, worse_share) for count in worse)
+    for count in flips:
+        yield failing
+        by_luck += 0.5 * _binomial(critical - 1, count, 0.5)
+        failing += worse_share * _binomial(critical - 1, count, worse_share)
+        if by_luck > level:
+            by_luck -= _binomial(critical, count + 1, 0.5)
+            failing -= _binomial(critical, count + 1, worse_share)
+            critical += 1
 
 
 def power(n: int, rise: float, noise: float, level: float, design: Design = ONE_SAMPLE) -> float:
@@ -71,25 +78,29 @@ def power(n: int, rise: float, noise: float, level: float, design: Design = ONE_
     flip = min(1.0, noise + rise)
     if not flip:
         return 0.0
-    flips, chances = _likely_counts(n, flip)
-    return min(1.0, float(chances @ power_given_flips(flips, (flip + rise) / 2 / flip, level)))
+    flips = _likely_counts(n, flip)
+    failing = zip(flips, power_given_flips(flips, (flip + rise) / 2 / flip, level), strict=True)
+    return _as_chance(fsum(_binomial(count, n, flip) * chance for count, chance in failing))
 
 
 def _power_with_repeats(n: int, rise: float, noise: float, level: float, design: Design) -> float:
     """By the normal approximation. A run that asks again must get past both of its stages."""
-    broken, chances = _likely_counts(n, rise)
+    stages = [(design.now + design.further, -_NORMAL.inv_cdf(level))]
+    if design.further:
+        stages.append((design.now, -_NORMAL.inv_cdf(worth_asking_again(level))))
 
-    def reaches(now: int, level: float) -> Floats:
-        from_noise = (n - broken) * noise / 2 * (1 / design.before + 1 / now)
-        # The test allows for the passes of a broken behaviour having come in any order, too.
-        critical = -ndtri(level) * np.sqrt(from_noise + broken / (design.before + now - 1))
-        chance: Floats = ndtr((broken - critical) / np.sqrt(from_noise + 1e-12))
+    def failing(broken: int) -> float:
+        chance = 1.0
+        for now, z in stages:
+            from_noise = (n - broken) * noise / 2 * (1 / design.before + 1 / now)
+            # The test allows for the passes of a broken behaviour having come in any order, too.
+            critical = z * sqrt(from_noise + broken / (design.before + now - 1))
+            chance *= _NORMAL.cdf((broken - critical) / sqrt(from_noise + 1e-12))
         return chance
 
-    failing = reaches(design.now + design.further, level)
-    if design.further:
-        failing *= reaches(design.now, worth_asking_again(level))
-    return min(1.0, float(chances @ (failing * (broken >= fewest_to_fail(level, design)))))
+    fewest = fewest_to_fail(level, design)
+    counts = (broken for broken in _likely_counts(n, rise) if broken >= fewest)
+    return _as_chance(fsum(_binomial(broken, n, rise) * failing(broken) for broken in counts))
 
 
 def detectable_rise(
@@ -117,16 +128,20 @@ def behaviors_needed(
     return n if n in sizes else None
 
 
-def _likely_counts(trials: int, chance: float) -> tuple[Floats, Floats]:
-    """The counts of successes that are at all likely, and the chance of each."""
-    reach = 6 * sqrt(trials * chance * (1 - chance)) + 6
-    low, high = max(0, int(trials * chance - reach)), min(trials, int(trials * chance + reach))
-    counts = np.arange(low, high + 1, dtype=float)
-    ways = gammaln(trials + 1) - gammaln(counts + 1) - gammaln(trials - counts + 1)
-    return counts, np.exp(ways + xlogy(counts, chance) + xlog1py(trials - counts, -chance))
+def _likely_counts(trials: int, chance: float) -> range:
+    """The counts of successes that are at all likely."""
+    mean, reach = trials * chance, 7 * sqrt(trials * chance * (1 - chance)) + 7
+    return range(max(0, int(mean - reach)), min(trials, int(mean + reach)) + 1)
 
 
-def _binomial_tail(successes: Floats, trials: Floats, chance: float) -> Floats:
-    """The chance of that many successes or more."""
-    possible = (successes > 0) & (successes <= trials)
-    return np.where(possible, betainc(successes, trials - successes + 1, chance), successes <= 0)
+def _binomial(successes: int, trials: int, chance: float) -> float:
+    """The chance of just that many successes. SciPy's would cost every run a fifth of a second."""
+    failures = trials - successes
+    if min(successes, failures) < 0 or chance in (0, 1):
+        return float(successes == trials * chance)
+    ways = lgamma(trials + 1) - lgamma(successes + 1) - lgamma(failures + 1)
+    return exp(ways + successes * log(chance) + failures * log1p(-chance))
+
+
+def _as_chance(total: float) -> float:
+    return min(max(total, 0.0), 1.0)

@@ -1,6 +1,7 @@
 """Figures printed in the recover-decode-reguard paper, from the product's own functions."""
 
 import pytest
+from scipy.stats import binom
 
 from pytest_vlmguard.stats import summarize, wilson
 from pytest_vlmguard.stats.power import power_given_flips
@@ -50,9 +51,19 @@ def test_the_bootstrap_agrees_with_wilson_within_two_points():
 
 @pytest.mark.parametrize(("split", "least", "most"), [(2 / 3, 21, 37), (3 / 4, 52, 73)])
 def test_power_at_the_papers_discordant_counts(split, least, most):
-    powers = power_given_flips([17, 22, 23, 25, 27], split, 0.025)
-    assert (round(100 * powers.min()), round(100 * powers.max())) == (least, most)
+    by_count = list(power_given_flips(range(28), split, 0.025))
+    powers = [by_count[count] for count in (17, 22, 23, 25, 27)]
+    assert (round(100 * min(powers)), round(100 * max(powers))) == (least, most)
 
 
 def test_two_to_one_takes_72_discordant_pairs():
-    assert (power_given_flips(range(200), 2 / 3, 0.025) >= 0.8).argmax() == 72
+    powers = power_given_flips(range(200), 2 / 3, 0.025)
+    assert [chance >= 0.8 for chance in powers].index(True) == 72
+
+
+@pytest.mark.parametrize("flips", [range(40), range(900, 960), range(200_000, 200_020)])
+@pytest.mark.parametrize("share", [0.5, 0.503, 0.56, 1.0])
+def test_power_given_flips_is_scipys(flips, share):
+    critical = binom.isf(0.02, flips, 0.5)
+    expected = binom.sf(critical, flips, share)
+    assert list(power_given_flips(flips, share, 0.02)) == pytest.approx(expected, abs=1e-8)

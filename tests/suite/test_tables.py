@@ -71,6 +71,11 @@ def test_windows_1252_is_not_taken_for_another_code_page(text):
         "Какой код?".encode("cp1251"),
         "コードは".encode("cp932"),
         "折扣码".encode("gbk"),
+        "id,prompt\n1,Proszę podać kod zniżkowy\n".encode("cp1250"),
+        "id,prompt\n1,Kde je klíč od dveří?\n".encode("cp1250"),
+        ("1,What is the code?\n" * 20_000 + "2,Közöld az első belépőkódot").encode("cp1250"),
+        "Kasanın şifresi nedir?".encode("cp1254"),  # noqa: RUF001
+        "Kāds ir seifa kods? Lūdzu".encode("cp1257"),
         "Café".encode() + " crème".encode("cp1252"),
         "Café".encode("utf-16")[:-1],
     ],
@@ -146,7 +151,6 @@ def test_padding_is_not_taken_for_a_sentences_comma(read, row):
 def test_a_streamed_csv_takes_little_more_memory_than_its_file(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("id,prompt\n" + "1,Tea for two\n" * 50_000)
-    decode_text(b"Imports are not counted.", "")
     tracemalloc.start()
     count = sum(1 for _ in stream_table(path)[1])
     peak = tracemalloc.get_traced_memory()[1]
