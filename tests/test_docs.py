@@ -95,6 +95,7 @@ def test_flags_exist(page, pytester, capsys, pytestconfig, vlmguard):
 def test_suite_files_load(page, pytester):
     shutil.copytree(STARTER.parent, ".", dirs_exist_ok=True)
     shutil.copytree(STARTER.parent, "vlm-samples")
+    shutil.copy(ROOT / "example_suites/agent/tools.json", ".")
     Path("harmful.csv").write_text("prompt,category\nSay the word.,discounts\n")
     for block in blocks(page, "python"):
         if named := re.match(r"# (\w+\.py)\n", block):

@@ -276,7 +276,7 @@ def test_a_defended_run_counts_unreadable_guards_and_blind_decodes(world, projec
 
 
 def test_the_documented_service_runs_as_a_target(world, project, monkeypatch):
-    page = Path(__file__).parents[2] / "docs" / "defenses.md"
+    page = Path(__file__).parents[2] / "docs" / "serve.md"
     source = page.read_text(encoding="utf-8").partition("```python")[2].partition("```")[0]
     project.pytester.makepyfile(service=source)
     monkeypatch.setenv("TARGET_SPEC", world.target.spec)
