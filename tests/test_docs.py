@@ -118,14 +118,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def options_of(parser):
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for child in action.choices.values():
+                yield from options_of(child)
+        elif action.dest != "help":
+            yield action
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_has_help(command):
-    def undocumented(parser):
-        for action in parser._actions:
-            if isinstance(action, argparse._SubParsersAction):
-                for child in action.choices.values():
-                    yield from undocumented(child)
-            elif not action.help:
-                yield action.dest
-
-    assert list(undocumented(_parser(chosen=command))) == []
+    assert [each.dest for each in options_of(_parser(chosen=command)) if not each.help] == []
