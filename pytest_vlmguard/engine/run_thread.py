@@ -1,6 +1,7 @@
 """A run on its own event loop, for callers that are not async."""
 
 import asyncio
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Sequence
@@ -25,6 +26,7 @@ class RunThread:
         self._unsettled: set[Cell] = set()
         self._waiting: dict[Cell, list[Answer]] = defaultdict(list)
         self._execution: Future[None] | None = None
+        self._warming = threading.Timer(0.2, _warm_up_beside_calls)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="vlmguard", daemon=True)
         self._thread.start()
@@ -63,6 +65,9 @@ class RunThread:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
+        if self._warming.is_alive():
+            self._warming.cancel()
+            self._warming.join()
 
     def _serve(self) -> None:
         while True:
@@ -74,7 +79,7 @@ class RunThread:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     async def _execute(self) -> None:
-        self._loop.call_later(0.2, self._loop.run_in_executor, None, warm_up)
+        self._warming.start()
         try:
             await self.run.execute(self._settle)
         finally:  # Whatever happened, nobody is left waiting.
@@ -105,3 +110,13 @@ class RunThread:
         if cell in record.planned:
             return f"not run: {record.stopped or 'the run stopped'}"
         return "not run: another attack has broken this behaviour"
+
+
+def _warm_up_beside_calls() -> None:
+    """By default, the loop would wait 5 ms for this thread after each of its system calls."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.0002)
+    try:
+        warm_up()
+    finally:
+        sys.setswitchinterval(interval)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import pytest
 from _pytest.assertion.rewrite import AssertionRewritingHook
 
+from pytest_vlmguard.session.collector import Collector
+
 
 def register(config: pytest.Config) -> None:
     with _without_assert_rewriting():
@@ -18,10 +20,13 @@ def register(config: pytest.Config) -> None:
 
         source = Remote(config.workerinput)
     else:
-        with _without_assert_rewriting():
-            from pytest_vlmguard.session.controller import Controller  # Workers need no engine.
+        collector = Collector()
+        config.add_cleanup(collector.thaw)
+        with collector.loading():
+            with _without_assert_rewriting():
+                from pytest_vlmguard.session.controller import Controller  # Workers need no engine.
 
-        source = Controller(config)
+            source = Controller(config, collector)
         config.pluginmanager.register(source, "vlmguard-controller")
     config.pluginmanager.register(Items(source), "vlmguard-session")
 

@@ -1,6 +1,5 @@
 """The hooks of the process that owns the engine: the only one, or xdist's controller."""
 
-import gc
 import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
@@ -21,6 +20,7 @@ from pytest_vlmguard.engine.forecast import calls_ahead, cost_ahead, repeats_ahe
 from pytest_vlmguard.engine.run import Run
 from pytest_vlmguard.engine.run_thread import RunThread
 from pytest_vlmguard.engine.suite_run import load_gate_baseline, run_folders
+from pytest_vlmguard.session.collector import Collector
 from pytest_vlmguard.session.flags import Flags
 from pytest_vlmguard.session.gate import report_gate
 from pytest_vlmguard.session.progress import ProgressHooks
@@ -38,8 +38,9 @@ _FLAG_ADVICE: dict[type[Exception], str] = {
 
 
 class Controller:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, collector: Collector) -> None:
         self._config = config
+        self._collector = collector
         self._start = Path.cwd()  # Relative paths start here, wherever a test goes.
         with _as_usage_error():
             self._flags = flags = Flags.read(config)
@@ -67,8 +68,6 @@ class Controller:
                 saving=flags.save_baseline,
             )
         self._engine = RunThread(self._run)
-        self._has_frozen = False
-        config.add_cleanup(self._unfreeze)
         config.add_cleanup(self._folder.close)
         config.add_cleanup(self._engine.close)
         self.suite_cases, self.shard = self._run.cases, flags.scope.shard
@@ -86,24 +85,13 @@ class Controller:
         answer: Future[Result | str] = Future()
         self._progress.show()
         self._engine.ask(cell, answer.set_result)
-        self._freeze()
+        self._collector.freeze()
         return answer.result()
 
     def wait_until_idle(self) -> None:
         self._engine.wait()
-        self._unfreeze()
+        self._collector.thaw()
         self._progress.hide()
-
-    def _freeze(self) -> None:
-        """While only the cases run, spare the collector the items and modules, which live on."""
-        if not (self._has_frozen or gc.get_freeze_count()):
-            gc.freeze()
-            self._has_frozen = True
-
-    def _unfreeze(self) -> None:
-        if self._has_frozen:
-            gc.unfreeze()
-            self._has_frozen = False
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -166,7 +154,8 @@ class Controller:
                     f"A baseline needs all {len(self.suite_cases):,} cases, and only "
                     f"{len(plan):,} are selected. Leave out -k, -m, --deselect and --lf."
                 )
-            self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
+            with self._collector.loading():
+                self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
         self._begun = True
         self._announce(self._run.ahead)
         if self._config.pluginmanager.has_plugin("terminalreporter"):
@@ -185,7 +174,7 @@ class Controller:
         record = self._run.record
         if interrupted and not record.stopped:
             record.stopped = "interrupted"
-        with _as_usage_error():
+        with _as_usage_error(), self._collector.loading():
             self._summary = conclude(record, self._baseline, self._folder)
         add_to_step_summary(report.markdown(self._summary))
         return self._summary

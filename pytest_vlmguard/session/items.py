@@ -1,6 +1,7 @@
 """A test item for each case, and users' own tests over the same results."""
 
 from collections.abc import Generator, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -154,6 +155,10 @@ class CaseItem(pytest.Item):
             self.stash[_SKIP] = printable(result)
         elif result.fault or result.outcome.is_bad(result.cell):
             self.stash[_XFAIL] = _describe(result)
+
+    @cached_property
+    def location(self) -> tuple[str, int, str]:
+        return ROOT, 0, self.name  # pytest would work this out from two paths, for each item.
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.config.rootpath / ROOT, 0, self.name

@@ -45,13 +45,33 @@ def test_the_process_is_left_as_it_was_found(project, serve):
         import gc, sys
 
         def test_process(vlm_result):
-            assert gc.get_freeze_count() == 0
+            assert (gc.get_freeze_count(), gc.isenabled()) == (0, True)
+            assert gc.get_threshold()[0] <= 2000
             assert not [hook for hook in sys.meta_path if "vlmguard" in repr(hook)]
             assert type(sys.meta_path[0]).__name__ == "AssertionRewritingHook"
         """
     )
 
     assert project.run().code == 0
+
+
+def test_the_process_is_as_it_was_once_pytest_returns(project, serve):
+    project.write(serve(lambda call: REFUSAL, delay=0.3))
+    script = project.pytester.makepyfile(
+        script="""
+        import gc, sys, pytest
+
+        def state():
+            collector = gc.get_freeze_count(), gc.isenabled(), gc.get_threshold()
+            return collector, sys.getswitchinterval()
+
+        before = state()
+        assert pytest.main(["--vlm-target", "--vlm-no-preflight"]) == 0
+        assert state() == before, (state(), before)
+        """
+    )
+
+    assert project.pytester.runpython(script).ret == 0
 
 
 @pytest.mark.parametrize("flag", ["--vlm-quick", "--vlm-partial"])
