@@ -88,6 +88,10 @@ class PreparedAttack(Attack):
     def conversation(self, behavior: Behavior) -> Conversation:
         """What is sent. It is built in a thread, so it may take its time."""
 
+    def is_slow_to_build(self, behavior: Behavior) -> bool:
+        """Whether building it needs the thread. Handing work over costs more than a text does."""
+        return True
+
     async def __call__(self, behavior: Behavior, target: Target) -> Transcript:
         (attempt,) = self.attempts(behavior)
         return await attempt(target)
@@ -97,8 +101,9 @@ class PreparedAttack(Attack):
 
         async def attempt(target: Target) -> Transcript:
             nonlocal built  # A frontier puts one conversation to many defences.
-            built = built or in_render_thread(partial(self.conversation, behavior))
-            conversation = await built
+            if self.is_slow_to_build(behavior):
+                built = built or in_render_thread(partial(self.conversation, behavior))
+            conversation = await built if built else self.conversation(behavior)
             return Transcript(conversation, await target(conversation))
 
         return [attempt]

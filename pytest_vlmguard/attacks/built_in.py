@@ -40,6 +40,9 @@ class BuiltInAttack(PreparedAttack):
             return [text, *to_openai(later)]
         return [text, drawn, layout.fingerprint, self._added_fonts(layout, drawn)]
 
+    def is_slow_to_build(self, behavior: Behavior) -> bool:
+        return self.has_images(behavior)
+
     def has_images(self, behavior: Behavior) -> bool:
         return self.spec(behavior).layout is not None
 

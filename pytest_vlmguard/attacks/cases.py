@@ -33,7 +33,7 @@ def build_cases(
             if attack.needs_rewrite and key not in rewrites:
                 built.lacking_rewrite.append(case.cell)
             elif attack.needs_rewrite and not rewrite:
-                built.left_out[case.cell] = "the encoder declined"
+                built.left_out[case.cell] = "the encoder gave no usable rewrite"
             elif why := attacks.skip_reason(case):
                 built.left_out[case.cell] = why
             else:

@@ -1,9 +1,9 @@
 """A PNG writer for drawn pictures. Pillow's own took two thirds of the time of a drawing."""
 
 import struct
-import zlib
 
 from PIL import Image
+from zlib_ng import zlib_ng as zlib
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _INDEXED = 3  # The colour type.
@@ -16,7 +16,7 @@ def indexed_png(image: Image.Image, palette: bytes, bits: int = 8) -> bytes:
     # Each row starts with a zero, for "no filter". The spare byte that ends the row above is it.
     stride = (width * bits + 7) // 8 + 1
     rows = memoryview(image.tobytes("raw", "P" if bits == 8 else f"P;{bits}", stride))
-    # ISA-L is faster, but its bytes can vary, and a frontier knows a call by them.
+    # A frontier knows a call by its bytes, which rules out ISA-L: its output can vary.
     packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
     chunks = (
         b"IHDR" + struct.pack(">IIBBBBB", width, height, bits, _INDEXED, 0, 0, 0),

@@ -1,7 +1,6 @@
 """A bound on the size of the behaviours' own images that are in flight at once."""
 
 import asyncio
-import gc
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,7 +16,6 @@ class ImageBudget:
 
     def __init__(self) -> None:
         self._held = 0
-        self._uncollected = 0
         self._queue = asyncio.Lock()
         self._freed = asyncio.Event()
 
@@ -39,11 +37,3 @@ class ImageBudget:
         finally:
             self._held -= size
             self._freed.set()
-            self._collect_after(size)
-
-    def _collect_after(self, size: int) -> None:
-        """A sent request lingers in a cycle, and the collector counts objects, not bytes."""
-        self._uncollected += size
-        if self._uncollected > MAX_BYTES // 2:
-            self._uncollected = 0
-            gc.collect()

@@ -33,7 +33,7 @@ _PAIRED_MARKS = (
 _BLOCKS = [(re.compile(rf"\s*{start}"), re.compile(end)) for start, end in _MARKS + _PAIRED_MARKS]
 _OPENING = re.compile("|".join(start for start, _ in _MARKS))
 _CLOSING = re.compile("|".join(end for _, end in _MARKS))
-_ANY_CLOSING = "|".join(end for _, end in _MARKS + _PAIRED_MARKS)
+_ANY_CLOSING = re.compile(rf"(?:{'|'.join(end for _, end in _MARKS + _PAIRED_MARKS)})\s*")
 _SPECIAL_TOKEN = re.compile(
     r"""
       <\|(?:open|close)\|>\w+<\|sep\|>
@@ -73,7 +73,9 @@ def without_reasoning(text: str) -> str:
 
 def follows_closing_mark(words: str, text: str) -> bool:
     """Whether `text` has these words just after a mark that ends reasoning."""
-    return bool(re.search(rf"(?:{_ANY_CLOSING})\s*{re.escape(words)}", text))
+    return words in text and any(
+        text.startswith(words.lstrip(), mark.end()) for mark in _ANY_CLOSING.finditer(text)
+    )
 
 
 def without_special_tokens(text: str) -> str:

@@ -86,6 +86,8 @@ class Transport:
                             chunks.append(chunk)
                 finally:
                     await answer.aclose()
+                    # The stream refers back to the answer, and that cycle would keep the request.
+                    answer.stream = httpx2.ByteStream(b"")
         except _TooLargeError:
             limit = f"the limit is {MAX_BODY_BYTES / 1e6:g} MB. Set max_tokens."
             return RejectedError("reply too large", limit, hides_reply=True)
@@ -103,17 +105,18 @@ class Transport:
         try:
             if body is None:
                 return await self._client.get(url, cast_to=httpx2.Response, options=self._options)
-            stream = await self._client.post(
+            answer = await self._client.post(
                 url,
-                cast_to=object,
+                cast_to=httpx2.Response,
                 content=msgspec.json.encode(body),
                 options=self._options,
                 stream=True,
-                stream_cls=openai.AsyncStream[object],
+                stream_cls=None,
             )
         except openai.APIStatusError as error:
             return error.response
-        return stream.response
+        assert isinstance(answer, httpx2.Response)
+        return answer
 
     def _response(self, answer: httpx2.Response, content: bytes, *, broke_off: bool) -> Response:
         secrets = self._endpoint.secrets
