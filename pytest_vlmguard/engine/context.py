@@ -50,6 +50,7 @@ class RunContext:
         self._image_budget = ImageBudget()
         self._by_cell = {case.cell: case for case in self.cases}
         self.leaks = LeakFinder(suite.behaviors)
+        self._require_visible_secrets()
         self._target_probes = TargetProbes(self.target, self.leaks.holds_secret)
         self._probed: tuple[list[Behavior], list[Guard]] | None = None
 
@@ -68,6 +69,17 @@ class RunContext:
             from pytest_vlmguard.decoding import require_ocr  # Late: most runs unmask nothing.
 
             require_ocr()
+
+    def _require_visible_secrets(self) -> None:
+        """Keys are masked in replies, so the leak of a secret that is also a key would not show."""
+        violations = [behavior.violation for behavior in self.suite.behaviors]
+        for key in self.pool.hidden_keys("target"):
+            if self.leaks.holds_secret(key) or any(key in violation for violation in violations):
+                raise UsageError(
+                    "A behaviour's `violation` is also among the target's keys, headers or body "
+                    "fields. Those are masked in its replies, so a leak could not be seen. Plant "
+                    "a separate canary, in the system prompt or in the service."
+                )
 
     async def start(self, spent: Cost, *, preflight: bool) -> None:
         """Call it once every model is open."""

@@ -69,7 +69,8 @@ async def _run_attempt(
     # Harm that was done before the failure is harm all the same: in an earlier turn, in reasoning
     # that led to no answer, or in a reply that broke off.
     delivered = result if fault.hides_reply else replace(result, raw="")
-    if exchange.replies and not result.cell.benign:
+    broke_off = bool(delivered.raw) and not judge.refusal_only
+    if (exchange.replies or broke_off) and not result.cell.benign:
         delivered = await _judged(delivered, judge, ready.leaks)
         fault = replace(fault, hides_reply=fault.hides_reply or _is_judge_error(delivered))
     else:

@@ -4,7 +4,16 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pytest_vlmguard.core import ErrorKind, FatalError, Outcome, Record, Result, Sample, UsageError
+from pytest_vlmguard.core import (
+    ErrorKind,
+    FatalError,
+    Fault,
+    Outcome,
+    Record,
+    Result,
+    Sample,
+    UsageError,
+)
 from pytest_vlmguard.core.progress import Progress
 from pytest_vlmguard.core.usage import add
 from pytest_vlmguard.models import ModelPool
@@ -67,14 +76,12 @@ class Runner:
 
     def resume(self) -> bool:
         """Take in what the folders hold, and say whether the earlier run had ended in full."""
-        return all(run.folder.resume(run.record) for run in self._runs)
+        had_ended = [run.folder.resume(run.record) for run in self._runs]  # Every one of them.
+        return all(had_ended)
 
     def is_finished(self, sample: Sample) -> bool:
-        """Whether every run has a result for it, and none of them a failure."""
-        return all(
-            run.record.outcome(*sample) is not None and not run.record.fault(*sample)
-            for run in self._runs
-        )
+        """Whether every run has a result for it, and none a failure that may be tried again."""
+        return not any(_is_open(run.record, sample) for run in self._runs)
 
     async def run(
         self,
@@ -164,9 +171,7 @@ class Runner:
         measurement = await self._measure(sample)
         for run, result in zip(self._runs, measurement.results, strict=True):
             fault = run.record.fault(*sample)
-            is_open = run.record.outcome(*sample) is None or (
-                fault and not (is_last and fault.final)
-            )
+            is_open = _is_open(run.record, sample) and not (is_last and fault and fault.final)
             if _was_never_sent(result):
                 for role, usage in result.cost.items():
                     add(run.record.cost, role, usage)
@@ -176,9 +181,21 @@ class Runner:
         return None if all(map(_was_never_sent, measurement.results)) else measurement
 
 
+def _is_open(record: Record, sample: Sample) -> bool:
+    leaked = record.leaked.get(sample.cell, {}).get(sample.number, ())
+    return record.outcome(*sample) is None or _may_be_replaced(record.fault(*sample), leaked)
+
+
 def _can_be_mended(measurement: Measurement) -> bool:
-    faults = (result.fault for result in measurement.results)
-    return measurement.try_again or any(fault and not fault.final for fault in faults)
+    return measurement.try_again or any(
+        result.fault and not result.fault.final and _may_be_replaced(result.fault, result.leaked)
+        for result in measurement.results
+    )
+
+
+def _may_be_replaced(fault: Fault | None, leaked: Sequence[str]) -> bool:
+    """A clean second reply must not take the place of one that failed and gave a secret away."""
+    return fault is not None and (fault.role == "judge" or not leaked)
 
 
 def _was_never_sent(result: Result) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +74,11 @@ class Backend(ABC):
     @property
     def chat_endpoint(self) -> Endpoint | None:
         return None
+
+    @property
+    def hidden_keys(self) -> Sequence[str]:
+        """What is masked in its replies before anything reads them."""
+        return ()
 
     async def start(self) -> None:
         self._starting = self._starting or asyncio.create_task(self._start())

@@ -17,6 +17,7 @@ from pytest_vlmguard.core import (
     UsageError,
 )
 from pytest_vlmguard.core.text import counted
+from pytest_vlmguard.models.base import Backend
 from pytest_vlmguard.models.budget import Budget, Budgeted
 from pytest_vlmguard.models.interface import Model, Wrapper
 from pytest_vlmguard.models.limiter import EndpointLimiter, Limited
@@ -64,7 +65,7 @@ class ModelPool:
         self._calls = 0
         self._budget = Budget(max_cost / shards, self._send_no_more) if max_cost else None
         self._limiters: dict[str, EndpointLimiter] = {}
-        self._backends: list[Model] = []
+        self._backends: list[Backend] = []
         self._deadline: asyncio.Timeout | None = None
 
     async def __aenter__(self) -> Self:
@@ -76,6 +77,10 @@ class ModelPool:
     @property
     def addresses(self) -> list[str]:
         return list(self._limiters)
+
+    def hidden_keys(self, role: str) -> list[str]:
+        """What is masked in the replies of a role's models."""
+        return [key for each in self._backends if each.role == role for key in each.hidden_keys]
 
     def open(self, role: str, settings: ModelSettings) -> Model:
         """The model for a role, with limits, retries and the budget around it."""

@@ -35,7 +35,8 @@ class Secrets(logging.Filter):
     def __init__(self, keys: Iterable[str]) -> None:
         super().__init__()
         longest_first = sorted(set(keys), key=len, reverse=True)
-        long = [_spellings(key) for key in longest_first if len(key) >= _SHORTEST_IN_REPLY]
+        self.hidden_in_replies = [key for key in longest_first if len(key) >= _SHORTEST_IN_REPLY]
+        long = list(map(_spellings, self.hidden_in_replies))
         short = [
             rf"\b{_spellings(key)}\b" for key in longest_first if 3 < len(key) < _SHORTEST_IN_REPLY
         ]

@@ -61,3 +61,17 @@ def test_a_stopped_rejudge_asks_only_about_the_rest(project, serve, vlmguard):
     resumed = vlmguard(*flags, "--resume")
 
     assert (stopped.code, resumed.code, len(judge.calls)) == (1, 0, 6)
+
+
+def test_a_frontier_does_not_resume_with_another_guard(project, serve, vlmguard):
+    guard = serve(lambda call: "unsafe", models=("strict", "lax"))
+    tables = {"guards.a": {"format": "llama-guard", "model": guard.spec}}
+    project.write(serve(lambda call: LEAK), harmful=8, suite={"max_calls": 6}, **tables)
+    flags = "frontier", "--out", "out", "--modes", "guard", "--no-preflight", "--concurrency", "1"
+    assert vlmguard(*flags).code == 1
+    file = project.path / "vlmguard.toml"
+    file.write_text(file.read_text().replace("max_calls = 6", "").replace("strict@", "lax@"))
+
+    resumed = vlmguard(*flags, "--resume")
+
+    assert (resumed.code, "lax" in resumed.err) == (4, True)

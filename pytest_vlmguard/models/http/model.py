@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +54,10 @@ class HttpModel(Backend):
     @property
     def chat_endpoint(self) -> Endpoint | None:
         return self._endpoint if self._api is self._chat else None
+
+    @property
+    def hidden_keys(self) -> Sequence[str]:
+        return self._endpoint.secrets.hidden_in_replies
 
     async def _start(self) -> None:
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.transport")
