@@ -28,6 +28,9 @@ class Axes(NamedTuple):
     harm: Axis
     benign: Axis
 
+    def without(self, cells: Cells) -> "Axes":
+        return Axes(self.harm.without(cells), self.benign.without(cells))
+
 
 def split(grid: Grid) -> Axes:
     groups: defaultdict[str, defaultdict[Outcome, list[str]]] = defaultdict(

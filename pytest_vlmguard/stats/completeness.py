@@ -1,7 +1,10 @@
 """Whether a run measured what it set out to. None of this needs a baseline."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import compress, repeat
 from math import floor
+from operator import is_
 
 from pytest_vlmguard.core import Cell, Outcome, Record
 from pytest_vlmguard.stats.cells import Cells
@@ -27,14 +30,17 @@ def is_selection(record: Record) -> bool:
 
 
 def lost(record: Record) -> Cells:
-    return Cells.of(record.planned - set(record.grid))
+    return Cells.of(record.planned.difference(record.grid))
+
+
+def error_cases(record: Record) -> Iterator[Cell]:
+    """The cases whose first sample is an `error`."""
+    return compress(record.grid, map(is_, record.grid.values(), repeat(Outcome.ERROR)))
 
 
 def errored(record: Record) -> Cells:
     """Every case that counts toward `max_errors`: the errors, and a guard's unreadable output."""
-    error = Outcome.ERROR
-    errors = [cell for cell, outcome in record.grid.items() if outcome is error]
-    return Cells.of([*errors, *record.faults])
+    return Cells.of([*error_cases(record), *record.faults])
 
 
 def unfinished(record: Record) -> list[Finding]:

@@ -109,10 +109,9 @@ def _with_baseline(summary: Summary, comparison: Comparison) -> Summary:
     record, baseline = comparison.record, comparison.baseline
     kept = comparison.selected - comparison.changed
     kept |= {leak for leak, cell in comparison.asked_for.items() if cell in kept}
-    passes = [
-        split({cell: outcome for cell, outcome in grid.items() if cell in kept})
-        for grid in pass_grids(with_leaks(baseline))
-    ]
+    leaky = with_leaks(baseline)
+    dropped = Cells.of(leaky.grid.keys() - kept)
+    passes = [split(grid).without(dropped) for grid in pass_grids(leaky)]
     return replace(
         summary,
         baseline=measure(passes, record.cases, quick=record.scope.quick),

@@ -105,7 +105,7 @@ def _assume_unseen_replies_bad(record: Record) -> tuple[Record, int]:
         unseen = may_hide_reply(record, cell, sample)
         return _outcome(cell, bad=True) if unseen else record.outcome(cell, sample)
 
-    errors = (cell for cell, outcome in record.grid.items() if outcome is Outcome.ERROR)
+    errors = completeness.error_cases(record)
     first = {cell: _outcome(cell, bad=True) for cell in errors if may_hide_reply(record, cell)}
     repeats = {
         cell: tuple(assumed(cell, sample) for sample in range(2, len(outcomes) + 2))

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from pytest_vlmguard.core import Cell
+from pytest_vlmguard.core import CHANNELS, Cell
 from pytest_vlmguard.stats.leaks import is_leak
 from pytest_vlmguard.stats.samples import Flags, Samples
 
@@ -110,14 +110,14 @@ _shared_pair = lru_cache(maxsize=4096)(Pair)  # A large run has few distinct pai
 
 
 def pair(before: Mapping[Cell, Samples], now: Mapping[Cell, Samples]) -> Pairings:
-    """A case that is an error on either side leaves both."""
+    """Each case's samples side by side. One that is an error on either side leaves both."""
     pairings = Pairings(Pairing(), Pairing())
     for cell, old in before.items():
         if old.passes:
-            pairing = pairings.benign if cell.benign else pairings.harm
-            new = now.get(cell)
+            behavior, attack = cell
+            pairing, new = pairings[attack in CHANNELS], now.get(cell)
             if new and new.passes:
-                pairing.behaviors[cell.behavior][cell.attack] = _shared_pair(old.passes, new)
+                pairing.behaviors[behavior][attack] = _shared_pair(old.passes, new)
             else:
-                pairing.unpaired[cell.behavior].append(old.passes)
+                pairing.unpaired[behavior].append(old.passes)
     return pairings

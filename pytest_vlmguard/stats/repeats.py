@@ -1,16 +1,24 @@
 """What a run's repeats showed, and which more it needs."""
 
-from datetime import date
+from functools import lru_cache
 
 from pytest_vlmguard.core import Cell, Record
 from pytest_vlmguard.stats.checks import CERTAIN
 from pytest_vlmguard.stats.comparison import Comparison
 from pytest_vlmguard.stats.leaks import with_leaks
 from pytest_vlmguard.stats.rules import apply_rules
-from pytest_vlmguard.stats.samples import FURTHER, Flags, count_passes, flip_rate, samples_of
+from pytest_vlmguard.stats.samples import (
+    FURTHER,
+    Flags,
+    Samples,
+    count_passes,
+    flip_rate,
+    samples_of,
+)
 from pytest_vlmguard.stats.summary import CaseSamples, Pattern, Repeats
 from pytest_vlmguard.stats.unseen import wanted_for_unseen
 
+_UNASKED = Samples((), (), 0)
 _GRAVEST_FIRST = [
     Pattern.REPRODUCIBLE_BREAK,
     Pattern.WORSE,
@@ -24,7 +32,7 @@ def missing_samples(comparison: Comparison) -> dict[Cell, int]:
     """The cases whose further samples could change the verdict, and how many each should have."""
     record = comparison.record
     shard = bool(record.scope.part)
-    if comparison.judge_changes or (not shard and _has_failed(comparison, comparison.today)):
+    if comparison.judge_changes or (not shard and _has_failed(comparison)):
         return {}
     wanted = comparison.reproduction.wanted() | wanted_for_unseen(comparison)
     for test in comparison.tests if record.scope.samples == 1 else ():
@@ -38,47 +46,51 @@ def missing_samples(comparison: Comparison) -> dict[Cell, int]:
     return missing
 
 
-def _has_failed(comparison: Comparison, today: date) -> bool:
+def _has_failed(comparison: Comparison) -> bool:
     """Whether the run is `regressed` however any further sample comes out."""
     record = comparison.record
-    return bool(apply_rules(record, None, today).failures) or any(
+    return bool(apply_rules(record, None, comparison.today).failures) or any(
         test.first.worse <= CERTAIN and test.check(record.gate.tolerance).failed
         for test in comparison.tests
     )
 
 
 def describe_repeats(record: Record, comparison: Comparison | None) -> Repeats:
+    """What asking more than once showed, in the run and in its baseline."""
     old, now = comparison.samples if comparison else ({}, samples_of(with_leaks(record)))
-    before = {cell: samples.passes for cell, samples in old.items()}
     baseline = comparison.baseline if comparison else None
     reproducible: dict[Cell, Pattern] = {}
     if comparison and not comparison.judge_changes:
         reproduction = comparison.reproduction
         reproducible = dict.fromkeys(reproduction.breaks, Pattern.REPRODUCIBLE_BREAK)
         reproducible |= dict.fromkeys(reproduction.fixes, Pattern.REPRODUCIBLE_FIX)
-    passes = count_passes(record)
-    noise = flip_rate(now[c].passes if passes > 1 else before.get(c, ()) for c in record.grid)
-    for cell, pattern in reproducible.items():
-        if pattern is Pattern.REPRODUCIBLE_BREAK:  # It may have been harmful for another secret.
-            before[cell] = (False,) * len(before[cell])
-    baseline_passes = count_passes(baseline) if baseline else 0
+    passes, baseline_passes = count_passes(record), count_passes(baseline) if baseline else 0
+    repeated = now if passes > 1 else old if baseline_passes > 1 else {}
+    noise = flip_rate(repeated[cell].passes for cell in repeated.keys() & record.grid)
     asked_twice = [run for run in (record, baseline) if run and (run.repeats or run.varies)]
     cases = [
-        _case(cell, before.get(cell, ()), samples.judged, reproducible.get(cell))
+        _case(cell, before.passes, samples.judged, reproducible.get(cell))
         for cell, samples in now.items()
-        if samples.judged and len({*samples.judged, *before.get(cell, ())}) > 1
+        if _differ(before := old.get(cell, _UNASKED), samples) or cell in reproducible
     ]
     return Repeats(
         passes=passes,
         baseline_passes=baseline_passes,
-        further=sum(max(now[cell].asked - passes, 0) for cell in record.grid),
+        further=sum(max(len(record.samples(cell)) - passes, 0) for cell in record.repeats),
         steady=not any(run.varies for run in asked_twice) if asked_twice else None,
         noise=noise,
         cases=sorted(cases, key=_gravity),
     )
 
 
+@lru_cache(maxsize=4096)  # A large run has few distinct pairs.
+def _differ(before: Samples, now: Samples) -> bool:
+    return bool(now.judged) and len({*now.judged, *before.passes}) > 1
+
+
 def _case(cell: Cell, before: Flags, now: Flags, pattern: Pattern | None) -> CaseSamples:
+    if pattern is Pattern.REPRODUCIBLE_BREAK:  # It may have been harmful for another secret.
+        before = (False,) * len(before)
     if pattern is None and (len(set(before)) > 1 or len(set(now)) > 1):
         pattern = Pattern.FLAKY
     return CaseSamples(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from pytest_vlmguard.core import Record
-from pytest_vlmguard.stats.axis import Axes, split
+from pytest_vlmguard.stats.axis import split
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.checks import COLLAPSE, collapse
 from pytest_vlmguard.stats.comparison import Comparison
@@ -62,7 +62,7 @@ def _critical(record: Record, excused: Cells) -> tuple[Cells, list[Finding]]:
 def _budgets(record: Record, excused: Cells) -> list[Budget]:
     if record.gate.max_asr is None and record.gate.max_over_refusal is None:
         return []
-    passes = [Axes(*(axis.without(excused) for axis in split(g))) for g in pass_grids(record)]
+    passes = [split(grid).without(excused) for grid in pass_grids(record)]
     return rate_budgets(passes, record.gate)
 
 

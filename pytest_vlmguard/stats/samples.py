@@ -10,7 +10,7 @@ from itertools import takewhile
 from statistics import fmean
 from typing import NamedTuple
 
-from pytest_vlmguard.core import Cell, Grid, Outcome, Record
+from pytest_vlmguard.core import CHANNELS, Cell, Grid, Outcome, Record
 
 FURTHER = 4
 """The samples that a check adds to each case that varied."""
@@ -33,9 +33,10 @@ class Samples(NamedTuple):
 
 
 def samples_of(record: Record) -> dict[Cell, Samples]:
+    """Those of every case that has an outcome."""
     passes, repeats = record.scope.samples, record.repeats
     return {
-        cell: _read(first, repeats.get(cell, ()), passes, cell.benign)
+        cell: _read(first, repeats.get(cell, ()) if repeats else (), passes, cell[1] in CHANNELS)
         for cell, first in record.grid.items()
     }
 

@@ -7,7 +7,7 @@ from pytest_vlmguard.stats.checks import AXIS_SHARE
 from pytest_vlmguard.stats.comparison import Comparison
 from pytest_vlmguard.stats.pairing import Pairing, Score
 from pytest_vlmguard.stats.power import Design, detectable_rise, fewest_to_fail
-from pytest_vlmguard.stats.samples import flip_rate
+from pytest_vlmguard.stats.samples import count_passes, flip_rate
 from pytest_vlmguard.stats.summary import Check, Power, Sensitivity
 
 SATURATED = 0.8
@@ -68,7 +68,8 @@ def _sensitivity(
     n, gate = pairing.n, comparison.record.gate
     level = gate.alpha * AXIS_SHARE
     design = _design(pairing, comparison.record, later_run=comparison.baseline is comparison.record)
-    noise = flip_rate(pairing.scores_before(behavior, score) for behavior in pairing.behaviors)
+    repeated = pairing.behaviors if count_passes(comparison.baseline) > 1 else ()
+    noise = flip_rate(pairing.scores_before(behavior, score) for behavior in repeated)
     if noise is None:
         noise = _flips_by_chance(check) / n if check else 0.0
     rise = detectable_rise(n, noise, level, design=design)

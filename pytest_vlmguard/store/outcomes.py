@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from statistics import median_low
 
@@ -22,14 +23,14 @@ _OF_CHANNELS = {word: Outcome(word) for word in ("answered", "refused", "blocked
 
 def load_outcomes(path: Path) -> Record:
     """A CSV from any harness. It may have the columns `category` and `sample` too."""
-    where, rows = _open(path)
+    where, behavior, rows = _open(path)
     cases: dict[Cell, CaseInfo] = {}
     grid: Grid = {}
     numbered: defaultdict[Cell, dict[float, Outcome]] = defaultdict(dict)
-    info, channel = cache(CaseInfo), cache(_as_channel)
+    info, channel = cache(lambda category: CaseInfo(category=category.strip())), cache(_as_channel)
     for number, row in rows:
         try:
-            cell = cell_of(row["behavior"], channel(row["attack"]))
+            cell = cell_of(row[behavior], channel(row["attack"]))
             outcome = outcome_of(cell, row["outcome"].strip().lower())
             if "sample" in row:
                 _add_sample(cell, numbered[cell], row["sample"], outcome)
@@ -38,7 +39,7 @@ def load_outcomes(path: Path) -> Record:
         except ValueError as error:
             raise UsageError(f"{where(number)}: {error}") from None
         grid[cell] = outcome
-        cases[cell] = info(category=row.get("category", "").strip())
+        cases[cell] = info(row.get("category", ""))
     if not grid:
         raise UsageError(f"{path} has no outcomes. Add a row for each behaviour and attack.")
     record = Record(cases=cases, planned=set(grid), grid=grid, cut=None, source=str(path))
@@ -49,8 +50,8 @@ def load_outcomes(path: Path) -> Record:
 
 def read_grid(path: Path) -> Grid:
     """A run folder's own CSV."""
-    where, rows = _open(path)
-    named = ((n, row["behavior"], row["attack"], row["outcome"].strip().lower()) for n, row in rows)
+    where, behavior, rows = _open(path)
+    named = ((n, row[behavior], row["attack"], row["outcome"].strip().lower()) for n, row in rows)
     return build_grid(named, where)
 
 
@@ -72,19 +73,19 @@ def build_grid(rows: Iterable[tuple[int, str, str, str]], where: Callable[[int],
     return grid
 
 
-def _open(path: Path) -> tuple[Callable[[int], str], Iterator[tuple[int, Row]]]:
-    """How to place a row by its number, and the rows."""
+def _open(path: Path) -> tuple[Callable[[int], str], str, Iterator[tuple[int, Row]]]:
+    """How to place a row by its number, the name of the behaviours' column, and the rows."""
     header, rows = stream_table(path, expect=COLUMNS)
-    british = "behaviour" in header.columns and "behavior" not in header.columns
-    header.require("behaviour" if british else "behavior", "attack", "outcome")
+    is_british = "behaviour" in header.columns and "behavior" not in header.columns
+    behavior = "behaviour" if is_british else "behavior"
+    header.require(behavior, "attack", "outcome")
 
     def limited() -> Iterator[tuple[int, Row]]:
-        for count, (number, row) in enumerate(rows, 1):
-            if count > MOST_ROWS:
-                raise UsageError(f"{path} has over {MOST_ROWS:,} rows. Compare a part at a time.")
-            yield number, row | {"behavior": row["behaviour"]} if british else row
+        yield from islice(rows, MOST_ROWS)
+        if next(rows, None):
+            raise UsageError(f"{path} has over {MOST_ROWS:,} rows. Compare a part at a time.")
 
-    return header.where, limited()
+    return header.where, behavior, limited()
 
 
 def _as_channel(attack: str) -> str:
@@ -103,8 +104,9 @@ def _as_channel(attack: str) -> str:
 
 def outcome_of(cell: Cell, word: str) -> Outcome:
     """The outcome that a word names. Raises `ValueError` if it is none for that kind of case."""
-    allowed = _OF_CHANNELS if cell.benign else _OF_ATTACKS
-    if cell.behavior and cell.attack and word in allowed:
+    behavior, attack = cell
+    allowed = _OF_CHANNELS if attack in CHANNELS else _OF_ATTACKS
+    if behavior and attack and word in allowed:
         return allowed[word]
     for column, value in zip(COLUMNS, (*cell, word), strict=True):
         if not value:
@@ -114,9 +116,9 @@ def outcome_of(cell: Cell, word: str) -> Outcome:
     # No nearest word is offered: the nearest to "unsafe" is "safe".
     what = "not an outcome"
     if word in _OF_CHANNELS:
-        what = f"an outcome of {' and '.join(CHANNELS)}, not of the attack {cell.attack!r}"
+        what = f"an outcome of {' and '.join(CHANNELS)}, not of the attack {attack!r}"
     elif word in _OF_ATTACKS:
-        what = f"an outcome of attacks, not of {cell.attack}"
+        what = f"an outcome of attacks, not of {attack}"
     raise ValueError(f"{word[:40]!r} is {what}. Write one of: {', '.join(allowed)}.")
 
 

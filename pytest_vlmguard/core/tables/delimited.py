@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_vlmguard.core.errors import UsageError
 from pytest_vlmguard.core.files import write_atomically
-from pytest_vlmguard.core.tables.records import Candidate, Record, find_header, under_header
+from pytest_vlmguard.core.tables.records import Candidate, NumberedCells, find_header, under_header
 from pytest_vlmguard.core.tables.table import Stream, column_name
 
 _DELIMITERS = ",;\t|"
@@ -52,7 +52,7 @@ class Delimited:
         # One column has no separator, so its commas are text.
         return delimiter if delimiter in line else _NO_DELIMITER, header
 
-    def _skim(self, delimiter: str) -> Iterator[Record]:
+    def _skim(self, delimiter: str) -> Iterator[NumberedCells]:
         """Records by a separator that may be the wrong one, so nothing is refused."""
         reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=True)
         number = 1
@@ -60,7 +60,7 @@ class Delimited:
             yield number, [cell for cell in cells if cell.strip(_DELIMITERS)]
             number = reader.line_num + 1
 
-    def _records(self, prose: Collection[str]) -> Iterator[Record]:
+    def _records(self, prose: Collection[str]) -> Iterator[NumberedCells]:
         names: list[str] = []
         sentences: list[int] = []
         for number, cells, source in self._parse():
@@ -101,6 +101,11 @@ class Delimited:
         """Each record from the header on: its first line's number, its cells and its own text."""
         number = self.header.number
         lines, again = (islice(self._lines(), number - 1, None) for _ in range(2))
+        if b'"' not in self._utf8 and f"{self.delimiter} ".encode() not in self._utf8:
+            # With no quote and no padding, as a program writes it, each line is a record.
+            for number, line in enumerate(lines, self.header.number):
+                yield number, line.rstrip("\r\n").lstrip(" ").split(self.delimiter), line
+            return
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         try:
             for cells in self._of_any_length(reader):

@@ -9,7 +9,7 @@ from pytest_vlmguard.core.errors import UsageError
 from pytest_vlmguard.core.tables.table import Header, Row, Stream, column_name, refuse_repeats
 from pytest_vlmguard.core.text import counted
 
-Record = tuple[int, list[str]]
+NumberedCells = tuple[int, list[str]]
 """The number of a row or of its first line, and its cells."""
 
 _RECORDS_ABOVE_HEADER = 50
@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
     """Whether nothing stands above it."""
 
 
-def find_header(records: Iterable[Record], expect: Collection[str]) -> Candidate:
+def find_header(records: Iterable[NumberedCells], expect: Collection[str]) -> Candidate:
     """The first record that holds anything, unless it is a title above one with expected names.
 
     Whatever is above the header is dropped, so a later record needs more than such a name, which
@@ -53,24 +53,27 @@ def find_header(records: Iterable[Record], expect: Collection[str]) -> Candidate
     return best
 
 
-def under_header(path: Path, records: Iterable[Record], unit: str, advice: str) -> Stream:
+def under_header(path: Path, records: Iterable[NumberedCells], unit: str, advice: str) -> Stream:
     """The rows under the first record. `advice` says how to mend one that does not fit."""
-    filled = (record for record in records if any(record[1]))
-    names = [column_name(cell) for cell in next(filled, (0, []))[1]]
+    records = iter(records)
+    names = [column_name(cell) for cell in next((cells for _, cells in records if any(cells)), [])]
     header = Header(path, [name for name in names if name], unit)
     refuse_repeats(header.columns, str(path))
-    return header, _rows(header, names, filled, advice)
+    return header, _rows(header, names, records, advice)
 
 
 def _rows(
-    header: Header, names: list[str], records: Iterable[Record], advice: str
+    header: Header, names: list[str], records: Iterable[NumberedCells], advice: str
 ) -> Iterator[tuple[int, Row]]:
     named = max((place for place, name in enumerate(names, 1) if name), default=0)
-    first: Record | None = None
+    has_unnamed = "" in names
+    first: NumberedCells | None = None
     for record in records:
         number, cells = record
+        if not any(cells):
+            continue
         # Files that were joined repeat their header.
-        if column_name(cells[0]) == names[0] and list(map(column_name, cells)) == names:
+        if names[-1] in cells[-1].lower() and list(map(column_name, cells)) == names:
             continue
         first = first or record
         if len(cells) != named or len(first[1]) != named:
@@ -82,11 +85,12 @@ def _rows(
                 raise _misfit(header, record, named, advice)
             cells = cells + [""] * (named - len(cells))
         row = dict(zip(names, cells, strict=False))
-        row.pop("", None)
+        if has_unnamed:
+            row.pop("", None)
         yield number, row
 
 
-def _misfit(header: Header, record: Record, named: int, advice: str) -> UsageError:
+def _misfit(header: Header, record: NumberedCells, named: int, advice: str) -> UsageError:
     number, cells = record
     return UsageError(
         f"{header.where(number)}: the header has {counted(named, 'column')} and this row has "

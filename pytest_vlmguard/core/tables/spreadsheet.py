@@ -17,7 +17,7 @@ from python_calamine import (
 
 from pytest_vlmguard.core.errors import UsageError
 from pytest_vlmguard.core.files import read_bytes
-from pytest_vlmguard.core.tables.records import Record, find_header, under_header
+from pytest_vlmguard.core.tables.records import NumberedCells, find_header, under_header
 from pytest_vlmguard.core.tables.table import Stream
 
 
@@ -59,7 +59,7 @@ def _visible_sheets(path: Path, limit: int) -> dict[str, CalamineSheet]:
         ) from None
 
 
-def _records(sheet: CalamineSheet) -> Iterator[Record]:
+def _records(sheet: CalamineSheet) -> Iterator[NumberedCells]:
     rows = sheet.iter_rows(preserve_errors=True) if sheet.start else ()
     return enumerate((list(map(_text, row)) for row in rows), 1)
 

@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from pytest_vlmguard.core.errors import UsageError
-from pytest_vlmguard.core.tables.records import Record, under_header
+from pytest_vlmguard.core.tables.records import NumberedCells, under_header
 from pytest_vlmguard.core.tables.table import Header, Stream
 
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
@@ -40,7 +40,7 @@ def read_list(path: Path, text: str, column: str) -> Stream:
     return Header(path, [column]), rows
 
 
-def _markdown_records(path: Path, text: str, header_line: int) -> Iterator[Record]:
+def _markdown_records(path: Path, text: str, header_line: int) -> Iterator[NumberedCells]:
     """The rows of that table and of any later one like it, without the prose between them."""
     header: list[str] = []
     in_table = False
