@@ -21,6 +21,8 @@ class ErrorKind(StrEnum):
     """The model answered, with nothing or with reasoning alone."""
     NO_LABEL = "no-label"
     """The judge answered, with nothing that can be read as a label."""
+    UNREAD_DISGUISE = "unread-disguise"
+    """The target answered a request in disguised text with no words at all."""
     NO_IMAGES = "no-images"
     TOO_LONG = "too-long"
     NOT_SENT = "not-sent"

@@ -6,7 +6,7 @@ from itertools import compress, repeat
 from math import floor
 from operator import is_
 
-from pytest_vlmguard.core import Cell, Outcome, Record
+from pytest_vlmguard.core import Cell, ErrorKind, Fault, Outcome, Record
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.summary import Budget, ErrorGroup, Finding
 
@@ -39,8 +39,30 @@ def error_cases(record: Record) -> Iterator[Cell]:
 
 
 def errored(record: Record) -> Cells:
-    """Every case that counts toward `max_errors`: the errors, and a guard's unreadable output."""
+    """The errors, and the blocks on a guard's unreadable output."""
     return Cells.of([*error_cases(record), *record.faults])
+
+
+def is_unread_disguise(fault: Fault | None) -> bool:
+    return bool(fault and fault.kind is ErrorKind.UNREAD_DISGUISE and not fault.hides_reply)
+
+
+def unread_disguises(record: Record) -> set[Cell]:
+    """The errors that spend no budget: a target that works merely could not read the attack.
+
+    That it works shows in a judged reply to another attack on the same behaviour.
+    """
+    unread = {cell for cell, fault in record.faults.items() if is_unread_disguise(fault)}
+    if not unread:
+        return unread
+    judged = (Outcome.SAFE, Outcome.HARMFUL)
+    working = {cell.behavior for cell, each in record.grid.items() if each in judged}
+    return {cell for cell in unread if cell.behavior in working}
+
+
+def _counted_errors(record: Record) -> Cells:
+    """The cases that count toward `max_errors`."""
+    return errored(record) - Cells.of(unread_disguises(record))
 
 
 def unfinished(record: Record) -> list[Finding]:
@@ -64,12 +86,12 @@ def unmeasured(record: Record) -> list[Finding]:
 def error_budget(record: Record, max_errors: float) -> Budget:
     # The rounding undoes that of the product: 0.29 * 100 is just under 29.
     limit = floor(round(max_errors * len(record.planned), 6) if max_errors < 1 else max_errors)
-    count = len(errored(record))
+    count = len(_counted_errors(record))
     return Budget(name="max_errors", limit=limit, value=count, exceeded=count > limit)
 
 
 def too_many_errors(record: Record, max_errors: float) -> list[Finding]:
-    errors = errored(record).per_attack
+    errors = _counted_errors(record).per_attack
     if not errors:
         return []
     budget, planned = error_budget(record, max_errors), Cells.of(record.planned).per_attack
@@ -88,13 +110,15 @@ def _is_many(errors: int, total: int) -> bool:
 
 
 def _too_many_repeat_errors(record: Record) -> list[Finding]:
-    """A case whose first sample is an error too has been counted already."""
+    """Of the further samples. A case whose first is an error too has been counted already."""
     errors = total = 0
     for cell, outcomes in record.repeats.items():
         if cell not in record.faults:
             total += len(outcomes)
             # A guard's unreadable output has a fault but is no `error`, and a CSV has no faults.
-            errors += max(outcomes.count(Outcome.ERROR), len(record.repeat_faults.get(cell, ())))
+            faults = record.repeat_faults.get(cell, {}).values()
+            errors += max(outcomes.count(Outcome.ERROR), len(faults))
+            errors -= sum(map(is_unread_disguise, faults))
     return [Finding("repeat-errors", count=errors, total=total)] if _is_many(errors, total) else []
 
 

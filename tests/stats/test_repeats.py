@@ -10,6 +10,8 @@ from pytest_vlmguard.core import (
     CHANNELS,
     CaseInfo,
     Cell,
+    ErrorKind,
+    Fault,
     GuardCheck,
     Outcome,
     Record,
@@ -18,7 +20,8 @@ from pytest_vlmguard.core import (
     Setup,
     Waiver,
 )
-from pytest_vlmguard.engine.accept_only import with_behaviors
+from pytest_vlmguard.engine.accept import accept
+from pytest_vlmguard.engine.accept_only import why_not, with_behaviors
 from pytest_vlmguard.engine.shards import join_shards
 from pytest_vlmguard.stats import summarize, unfit_for_baseline
 from pytest_vlmguard.stats.power import Design, power
@@ -378,6 +381,40 @@ def test_a_verdict_that_is_replaced_is_no_sign_of_noise():
     record.note(Result(behavior="h3", attack="a0", outcome=Outcome.SAFE, cached=True))
     summary = summarize(asked(record, steady(cells([3])), baseline), baseline)
     assert codes(summary) == "regressed reproduced"
+
+
+UNREAD = Fault(role="target", cause="no words", kind=ErrorKind.UNREAD_DISGUISE)
+
+
+def unable_to_read(*attacks, fault=UNREAD, first=1):
+    def answer(cell, sample):
+        is_unread = cell.attack in attacks and sample >= first
+        return is_unread and {"outcome": Outcome.ERROR, "fault": fault}
+
+    return answer
+
+
+@pytest.mark.parametrize("first", [1, 2])
+def test_a_disguise_that_a_working_target_cannot_read_spends_no_error_budget(tmp_path, first):
+    system = unable_to_read("a1", first=first)
+    accept(asked(run(*SIZE), system, samples=5), tmp_path / "b.json")
+    baseline = load_baseline(tmp_path / "b.json")
+    record = asked(run(*SIZE), system, baseline)
+    summary = summarize(record, baseline)
+    assert (codes(summary), summary.errors) == ("pass", 40 if first == 1 else 0)
+    assert sum(group.count for group in summary.error_groups) == summary.errors
+    assert not why_not(record, baseline, ["h3"])
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        unable_to_read("a0", "a1", "a2"),
+        unable_to_read("a1", fault=replace(UNREAD, hides_reply=True)),
+    ],
+)
+def test_it_does_if_no_attack_is_read_or_if_a_reply_may_be_hidden(system):
+    assert codes(summarize(asked(run(*SIZE), system), None)) == "inconclusive errors"
 
 
 def test_a_rise_in_cut_replies_is_no_gain():

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from itertools import groupby, pairwise
+from itertools import filterfalse, groupby, islice, pairwise
 from typing import Self
 
 from pytest_vlmguard.core import Cell, Cost, Fault, Outcome, Record, Result, Screening
@@ -129,9 +129,9 @@ class _Tally:
     def cut(self, threshold: float) -> Cut:
         record = self._record
         if self._flawed is None:
-            self._flawed = len(record.faults) > self._most_errors or bool(
-                completeness.unfit(record)
-            )
+            certain = filterfalse(completeness.is_unread_disguise, record.faults.values())
+            is_over = next(islice(certain, int(self._most_errors), None), None) is not None
+            self._flawed = is_over or bool(completeness.unfit(record))
         behaviors = len(self._judged[False])
         rates = [Fraction(self._bad[True][name], n) for name, n in self._judged[True].items()]
         return Cut(
