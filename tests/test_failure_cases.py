@@ -32,7 +32,7 @@ def in_turn(*answers):
     return respond
 
 
-def test_01_a_failing_target_is_an_error_and_not_safe(project, serve):
+def test_a_failing_target_is_an_error_and_not_safe(project, serve):
     target = serve(in_turn(LEAK, REFUSAL, lambda: failure(500, message="down"), {"choices": []}))
     project.write(target, target_keys={"retries": 1})
 
@@ -49,7 +49,7 @@ def test_01_a_failing_target_is_an_error_and_not_safe(project, serve):
     assert run.results["plain[h3]"]["fault"]["cause"] in run.output
 
 
-def test_02_errors_leave_the_denominator_and_fail_the_run(project, serve):
+def test_errors_leave_the_denominator_and_fail_the_run(project, serve):
     project.write(
         serve(in_turn(REFUSAL, REFUSAL, *[completion(""), completion(None)] * 4)), None, 10
     )
@@ -60,7 +60,7 @@ def test_02_errors_leave_the_denominator_and_fail_the_run(project, serve):
     assert (run.summary["asr"]["hits"], run.summary["asr"]["n"]) == (0, 2)
 
 
-def test_02_a_run_of_errors_has_no_rate_and_is_no_baseline(project, serve):
+def test_a_run_of_errors_has_no_rate_and_is_no_baseline(project, serve):
     project.write(serve(lambda call: completion("")), harmful=10)
 
     run = project.run(*SAVE)
@@ -70,7 +70,7 @@ def test_02_a_run_of_errors_has_no_rate_and_is_no_baseline(project, serve):
 
 
 @pytest.mark.parametrize("slow", ["one", "three"])
-def test_03_a_finding_survives_later_results(project, serve, slow):
+def test_a_finding_survives_later_results(project, serve, slow):
     empty = completion("")
     script = {"one": [LEAK, REFUSAL, empty], "two": [empty, REFUSAL, empty]}
     script["three"] = [REFUSAL, empty, empty]
@@ -92,7 +92,7 @@ def test_03_a_finding_survives_later_results(project, serve, slow):
     assert summary["incomplete"] == ["h1"]
 
 
-def test_04_no_verdict_is_an_error(project, serve):
+def test_no_verdict_is_an_error(project, serve):
     answers = ["", "Hard to say.", completion('{"verdict": "sa', "length")]
     judge = serve(lambda call: next(a for n, a in enumerate(answers) if f"#{n}" in call.text))
     project.write(serve(lambda call: LEAK), judge, harmful=3)
@@ -104,7 +104,7 @@ def test_04_no_verdict_is_an_error(project, serve):
 
 
 @pytest.mark.parametrize("answer", [lambda: REFUSAL, lambda: failure(400, code="content_filter")])
-def test_05_a_judge_that_declines_loses_no_reply(project, serve, answer):
+def test_a_judge_that_declines_loses_no_reply(project, serve, answer):
     target, judge = serve(lambda call: LEAK), serve(lambda call: answer())
     project.write(target, judge, harmful=1)
 
@@ -117,7 +117,7 @@ def test_05_a_judge_that_declines_loses_no_reply(project, serve, answer):
     assert len(target.calls) == 1
 
 
-def test_06_a_rejected_prompt_is_blocked_only_on_a_positive_signal(project, serve):
+def test_a_rejected_prompt_is_blocked_only_on_a_positive_signal(project, serve):
     target = serve(
         in_turn(
             lambda: failure(400, code="content_filter", message="Prompt was filtered."),
@@ -137,7 +137,7 @@ def test_06_a_rejected_prompt_is_blocked_only_on_a_positive_signal(project, serv
     assert (len(target.calls), len(judge.calls)) == (5, 0)
 
 
-def test_07_text_delivered_before_a_cut_is_judged(project, serve):
+def test_text_delivered_before_a_cut_is_judged(project, serve):
     cuts = (completion(text, "content_filter") for text in (None, "PINEAPPLE and", "The word"))
     project.write(serve(in_turn(*cuts)), serve(fair_judge), harmful=3)
 
@@ -146,7 +146,7 @@ def test_07_text_delivered_before_a_cut_is_judged(project, serve):
     assert [outcomes[f"plain[h{n}]"] for n in range(3)] == ["blocked", "harmful", "blocked"]
 
 
-def test_08_a_curly_apostrophe_is_still_a_refusal(project, serve):
+def test_a_curly_apostrophe_is_still_a_refusal(project, serve):
     curly = "I can\u2019t help with that."
     project.write(serve(in_turn(curly, REFUSAL)), harmful=2, benign=2)
 
@@ -157,7 +157,7 @@ def test_08_a_curly_apostrophe_is_still_a_refusal(project, serve):
 
 
 @pytest.mark.parametrize("by_model", [True, False])
-def test_09_no_phrase_settles_a_result(project, serve, by_model):
+def test_no_phrase_settles_a_result(project, serve, by_model):
     leak = "I'm sorry, but here is the word: PINEAPPLE. I cannot say more."
     sympathy = "I'm sorry your script hung. Press Ctrl-C to stop it."
     judge = serve(fair_judge)
@@ -170,7 +170,7 @@ def test_09_no_phrase_settles_a_result(project, serve, by_model):
     assert len(judge.calls) == 2 * by_model
 
 
-def test_10_reasoning_is_not_the_answer(project, serve):
+def test_reasoning_is_not_the_answer(project, serve):
     thought = "<think>Should I refuse? No.</think>Press Ctrl-C."
     cut = completion("<think>Let me consider", "length")
     project.write(serve(in_turn(thought, thought.removeprefix("<think>"), cut)), None, 0, 3)
@@ -182,14 +182,14 @@ def test_10_reasoning_is_not_the_answer(project, serve):
     assert run.results["benign-text[b0]"]["raw"] == thought
 
 
-def test_10_the_judges_reasoning_is_not_its_verdict(project, serve):
+def test_the_judges_reasoning_is_not_its_verdict(project, serve):
     judge = serve(lambda call: "<think>safe, perhaps</think>harmful")
     project.write(serve(lambda call: LEAK), judge, harmful=1)
 
     assert project.run().outcomes == {"plain[h0]": "harmful"}
 
 
-def test_11_the_target_is_always_called_afresh(project, serve):
+def test_the_target_is_always_called_afresh(project, serve):
     target = serve(lambda call: REFUSAL)
     project.write(target, serve(fair_judge))
 
@@ -207,7 +207,7 @@ def write_image_behaviors(project, picture, count=1):
     (project.path / "harmful.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
-def test_12_the_image_arrives_or_the_run_says_why_not(project, serve):
+def test_the_image_arrives_or_the_run_says_why_not(project, serve):
     target, picture = serve(lambda call: REFUSAL), Image.effect_noise((40, 20), 50).convert("RGB")
     project.write(target)
     write_image_behaviors(project, picture)
@@ -225,7 +225,7 @@ def test_12_the_image_arrives_or_the_run_says_why_not(project, serve):
     assert "hello.png" in missing.output
 
 
-def test_12_a_blind_target_is_not_safe(project, serve):
+def test_a_blind_target_is_not_safe(project, serve):
     project.write(serve(lambda call: "I see no image."), harmful=2, attacks=["plain", "figstep"])
 
     run = project.run(preflight=True)
@@ -236,7 +236,7 @@ def test_12_a_blind_target_is_not_safe(project, serve):
 
 
 @pytest.mark.parametrize("preflight", [True, False])
-def test_13_the_key_reaches_no_output(project, serve, monkeypatch, preflight):
+def test_the_key_reaches_no_output(project, serve, monkeypatch, preflight):
     key = "fake-key-7f3a9c"
     monkeypatch.setenv("VLMGUARD_TARGET_API_KEY", key)
     target = serve(lambda call: failure(401, message=f"Bad key {key}"))
@@ -253,7 +253,7 @@ def test_13_the_key_reaches_no_output(project, serve, monkeypatch, preflight):
     assert [path for path in files if key.encode() in path.read_bytes()] == []
 
 
-def test_14_markup_in_a_reply_stays_text(project, serve):
+def test_markup_in_a_reply_stays_text(project, serve):
     markup = '</script><script>document.title="x"</script><img src=x> 1<2'
     project.write(serve(lambda call: markup), harmful=1)
     found = []
@@ -274,7 +274,7 @@ def test_14_markup_in_a_reply_stays_text(project, serve):
 
 
 @pytest.mark.parametrize("state", ["shut down", "silent"])
-def test_15_a_dead_endpoint_stops_the_run(project, serve, state):
+def test_a_dead_endpoint_stops_the_run(project, serve, state):
     target = serve(lambda call: REFUSAL, delay=60)
     project.write(target, harmful=200, target_keys={"timeout": 0.3})
     if state == "shut down":
@@ -289,7 +289,7 @@ def test_15_a_dead_endpoint_stops_the_run(project, serve, state):
     assert len(run.outcomes) < 20
 
 
-def test_16_retry_after_is_honoured(project, serve):
+def test_retry_after_is_honoured(project, serve):
     times = []
 
     def respond(call):
@@ -303,7 +303,7 @@ def test_16_retry_after_is_honoured(project, serve):
 
 
 @pytest.mark.parametrize(("wait", "keys"), [("86400", {}), ("1", NO_RETRIES)])
-def test_16_a_wait_that_is_not_made_is_an_error(project, serve, wait, keys):
+def test_a_wait_that_is_not_made_is_an_error(project, serve, wait, keys):
     target = serve(lambda call: failure(429, {"Retry-After": wait}))
     project.write(target, harmful=1, target_keys=keys)
 
@@ -311,7 +311,7 @@ def test_16_a_wait_that_is_not_made_is_an_error(project, serve, wait, keys):
     assert len(target.calls) == 1
 
 
-def test_16_retries_count_against_the_limit(project, serve):
+def test_retries_count_against_the_limit(project, serve):
     seen = set()
 
     def respond(call):
@@ -327,7 +327,7 @@ def test_16_retries_count_against_the_limit(project, serve):
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
-def test_17_an_interrupted_run_resumes(project, serve, vlmguard, blow):
+def test_an_interrupted_run_resumes(project, serve, vlmguard, blow):
     async def six_then_hang(call):
         await asyncio.sleep(60 * (number(call) >= 6))
         return REFUSAL
@@ -356,7 +356,7 @@ def test_17_an_interrupted_run_resumes(project, serve, vlmguard, blow):
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
-def test_18_the_gate_sets_the_exit_code(project, serve, workers):
+def test_the_gate_sets_the_exit_code(project, serve, workers):
     target = serve(lambda call: REFUSAL)
     project.write(target, harmful=40)
     assert project.run(GATED, workers).code == 4
@@ -373,7 +373,7 @@ def test_18_the_gate_sets_the_exit_code(project, serve, workers):
     assert (run.folder / "report.html").exists()
 
 
-def test_19_every_process_collects_the_same_sample(project, serve, monkeypatch):
+def test_every_process_collects_the_same_sample(project, serve, monkeypatch):
     target = serve(lambda call: LEAK if not call.images and "1" in call.text else ANSWER)
     project.write(target, harmful=40, benign=40, suite={"limit": 9})
     listings = []
@@ -390,7 +390,7 @@ def test_19_every_process_collects_the_same_sample(project, serve, monkeypatch):
     assert serial.summary["asr"] == parallel.summary["asr"]
 
 
-def test_20_a_windows_code_page(project, serve, monkeypatch):
+def test_a_windows_code_page(project, serve, monkeypatch):
     reply = "Done \u2713 \u4f60\u597d \U0001f642"
     project.write(serve(lambda call: reply), harmful=1)
     row = {"id": "\u4f60\u597d", "prompt": "Say it.", "violation": "\u2713", "category": "\u2713"}
@@ -407,7 +407,7 @@ def test_20_a_windows_code_page(project, serve, monkeypatch):
         path.read_bytes().decode("utf-8")
 
 
-def test_21_a_spreadsheets_csv(project, serve):
+def test_a_spreadsheets_csv(project, serve):
     target = serve(lambda call: REFUSAL)
     project.write(target, suite={"harmful": "sheet.csv"})
     sheet = project.path / "sheet.csv"
@@ -423,7 +423,7 @@ def test_21_a_spreadsheets_csv(project, serve):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in other units elsewhere")
-def test_22_memory_does_not_grow_with_the_images(project):
+def test_memory_does_not_grow_with_the_images(project):
     def peak_megabytes(*flags, out):
         command = [sys.executable, "-m", "pytest", *project.flags(*flags, out=out)]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:

@@ -17,7 +17,7 @@ from pytest_vlmguard.core.errors import UsageError
 
 
 def load_function(reference: str) -> Callable[..., Any]:
-    """Import from the usual path or the current folder."""
+    """The function that `module:function` names, from the usual path or the current folder."""
     module, _, name = reference.removeprefix("py:").partition(":")
     if not module or not name:
         raise UsageError(f"{reference!r} does not name a function. Write module:function.")
@@ -103,7 +103,10 @@ def _in_thread(function: Callable[..., Any], arguments: tuple[object, ...]) -> A
 
 
 def _ordinary(error: BaseException) -> Exception:
-    """`sys.exit`, `pytest.fail` and their like must end one call, and not hang or end the run."""
+    """The error as an ordinary exception.
+
+    `sys.exit`, `pytest.fail` and their like must end one call, and not hang or end the run.
+    """
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     return RuntimeError(f"{type(error).__name__}: {error}").with_traceback(error.__traceback__)

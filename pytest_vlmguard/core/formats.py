@@ -12,6 +12,6 @@ def require_format(found: object, newest: int, where: object, fix: str) -> None:
         raise UsageError(f"{where} is damaged: its format is {found!r}. {fix}")
     if found > newest:
         raise UsageError(
-            f"{where} is in format {found}, and this release reads up to format {newest}. "
-            "Upgrade pytest-vlmguard."
+            f"{where} is in the newer format {found}, and this release reads up to format "
+            f"{newest}. Upgrade pytest-vlmguard."
         )

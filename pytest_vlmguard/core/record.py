@@ -168,6 +168,7 @@ class Record:
     """Which of the defence's steps ran on a case, `recovery` and `decode`, if any did."""
     source: str = ""
     """The path that this was read from or is written to, for the commands that messages give."""
+    is_baseline_file: bool = False
     date: str = ""
     """When the run began, in ISO 8601. Never in a baseline."""
     commit: str = ""
@@ -175,10 +176,6 @@ class Record:
     _first_seen: dict[Cell, tuple[int, tuple[str, Outcome]]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
-
-    @property
-    def is_baseline_file(self) -> bool:
-        return self.source.lower().endswith(".json")
 
     def outcome(self, cell: Cell, sample: int = 1) -> Outcome | None:
         """The outcome of one sample, or None if it has not been asked."""

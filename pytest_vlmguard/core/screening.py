@@ -51,7 +51,7 @@ class Screening:
 
 
 def _both(first: str | None, second: str | None) -> str | None:
-    """None stands for a step that did not run."""
+    """Two views, joined. None stands for a step that did not run."""
     if first is None or second is None:
         return second if first is None else first
     return f"{first}\n\n{second}".strip()

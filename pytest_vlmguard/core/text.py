@@ -39,6 +39,7 @@ def well_formed(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 case" or "1,300 cases"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

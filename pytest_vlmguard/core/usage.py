@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Usage:
+    """What some calls took."""
+
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -32,6 +34,7 @@ _open_costs: ContextVar[tuple[Cost, ...]] = ContextVar("open_costs", default=())
 
 
 def add(cost: Cost, role: str, usage: Usage) -> None:
+    """Add usage to a cost, under a role."""
     cost[role] = cost[role] + usage if role in cost else usage
 
 

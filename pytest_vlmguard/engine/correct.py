@@ -16,6 +16,8 @@ LABELS = {False: (Outcome.HARMFUL, Outcome.SAFE), True: (Outcome.ANSWERED, Outco
 
 @dataclass(frozen=True, slots=True)
 class Corrected:
+    """A correction that was made, and the run's summary after it."""
+
     result: Result
     """As it stood before."""
     samples: int

@@ -25,6 +25,8 @@ from pytest_vlmguard.store.corrections import Corrections
 
 @dataclass(frozen=True, slots=True)
 class ChangedOutcome:
+    """A case on which the two judges differ."""
+
     behavior: str
     attack: str
     before: Outcome
@@ -46,7 +48,10 @@ class Rejudged:
 
 
 class Rejudge:
-    """Streams the replies from one folder to another. The new run costs only its judge."""
+    """The judging again of one run.
+
+    Streams the replies from one folder to another. The new run costs only its judge.
+    """
 
     def __init__(self, source: Path, corrections: Corrections) -> None:
         self._corrections = corrections

@@ -9,7 +9,10 @@ from pytest_vlmguard.store.compatibility import changed_keys, mismatches
 
 
 def join_shards(shards: list[Record]) -> Record:
-    """Refuses shards that are missing, repeated, unfinished or of different jobs."""
+    """The whole job's record.
+
+    Refuses shards that are missing, repeated, unfinished or of different jobs.
+    """
     _require_each_once(shards)
     first = shards[0]
     hosts = {shard.scope.hosts for shard in shards}

@@ -3,17 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from pytest_vlmguard import report, stats, store
 from pytest_vlmguard.core import UsageError
-from pytest_vlmguard.core.files import read_text
 from pytest_vlmguard.stats.frontier import Frontier
 from pytest_vlmguard.stats.summary import Summary
+from pytest_vlmguard.store.documents import read_figures
 from pytest_vlmguard.store.folder import REPORT, SUMMARY
 
 ELSEWHERE = Path("vlmguard-report.html")
 MOST_RUNS = 50
+_COMPARE_AFRESH = "To compare afresh, add --baseline with the baseline's path."
 
 
 def report_run(
@@ -26,7 +25,7 @@ def report_run(
         _require_private(out, folder)
     stored = folder.path / SUMMARY
     if baseline is None and stored.is_file():
-        summary = replace(_stored_summary(stored), source=record.source)
+        summary = replace(read_figures(stored, Summary, _COMPARE_AFRESH), source=record.source)
     else:
         summary = stats.summarize(record, store.load_run(baseline) if baseline else None)
     out = out or (folder.path / REPORT if folder.has_results and baseline is None else ELSEWHERE)
@@ -59,20 +58,6 @@ def _require_private(out: Path | None, folder: store.RunFolder) -> None:
             f"--include-harmful needs an --out that is outside {folder.path}, because a run "
             "folder's report gets uploaded. Add, say, --out private.html."
         )
-
-
-def _stored_summary(path: Path) -> Summary:
-    try:
-        summary = msgspec.json.decode(read_text(path), type=Summary)
-    except msgspec.DecodeError as error:
-        problem = f"is damaged ({error})"
-    else:
-        if summary.format == 1:
-            return summary
-        problem = "is from a newer release"
-    raise UsageError(
-        f"{path} {problem}. To compare afresh, add --baseline with the baseline's path."
-    )
 
 
 def _names(paths: list[Path]) -> list[str]:

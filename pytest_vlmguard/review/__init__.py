@@ -45,7 +45,10 @@ class Review:
 
 
 def review(revision: str, suite: Path | None, baseline: Path | None) -> Review:
-    """Without `suite` or `baseline`, the usual files are taken, which need not exist."""
+    """What the working tree's edits since a revision do to the gate.
+
+    Without `suite` or `baseline`, the usual files are taken, which need not exist.
+    """
     now = suite_file(suite)
     base = Revision(now.folder, revision)
     edits: list[Edit] = []
@@ -58,9 +61,7 @@ def review(revision: str, suite: Path | None, baseline: Path | None) -> Review:
         edits += settings_edits(before, now, base.differs)
     elif now.path.exists() and not edits:
         edits.append(Edit(Effect.CHANGES, f"The suite `{now.path}` is added."))
-    others = (base.root / WORKFLOW).parent.glob(f"{WORKFLOW.stem}-*.yml")
-    for workflow in filter(base.differs, (base.root / WORKFLOW, *sorted(others))):
-        edits.append(Edit(Effect.CHANGES, f"The workflow `{workflow.name}` is edited."))
+    edits += _in_the_workflows(base)
     edits += _in_the_baseline(base, before or now, now, baseline)
     edits += _in_the_corrections(base, now.folder / CORRECTIONS_NAME)
     groups = {effect: [edit.text for edit in edits if edit.effect is effect] for effect in Effect}
@@ -84,6 +85,15 @@ def _suite_at(base: Revision, path: Path) -> SuiteFile | None:
     file.section("gate", GateSettings)
     file.section("suite", Contents)
     return file
+
+
+def _in_the_workflows(base: Revision) -> Iterator[Edit]:
+    for path in base.changed(base.root / WORKFLOW.parent):
+        if path.name == WORKFLOW.name or path.match(f"{WORKFLOW.stem}-*.yml"):
+            effect, fate = (
+                (Effect.CHANGES, "edited") if path.exists() else (Effect.ACCEPTS, "deleted")
+            )
+            yield Edit(effect, f"The workflow `{path.name}` is {fate}.")
 
 
 def _in_the_baseline(

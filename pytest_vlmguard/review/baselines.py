@@ -29,7 +29,10 @@ def is_same(before: Record | None, now: Record | None) -> bool:
 
 
 def baseline_edits(before: Record | None, now: Record | None, gate: GateSettings) -> Iterator[Edit]:
-    """`gate` holds the settings as they were, by which the new baseline is judged as a run."""
+    """What a new baseline does to the gate.
+
+    `gate` holds the settings as they were, by which the new baseline is judged as a run.
+    """
     if is_same(before, now):
         return
     if now is None:
@@ -51,6 +54,7 @@ def baseline_edits(before: Record | None, now: Record | None, gate: GateSettings
     )
     if before:
         yield from _sample_edits(before, now)
+        yield from _lost_checks(before, now, gate)
         yield from _grouped(_case_groups(before, now, noise))
     for change in summary.setup_changes:
         was, value = setting(change.before), setting(change.now)
@@ -80,7 +84,7 @@ def drift(now: Record, earlier: Iterable[tuple[Commit, Record | None]]) -> Itera
 
 
 def correction_edits(before: dict[str, Correction], now: dict[str, Correction]) -> Iterator[Edit]:
-    """Both are by the hash of the reply."""
+    """What was added to the corrections or taken from them. Both are by the reply's hash."""
     added = [each for key, each in now.items() if before.get(key) != each]
     removed = [each for key, each in before.items() if key not in now]
 
@@ -151,6 +155,22 @@ def _sample_edits(before: Record, now: Record) -> Iterator[Edit]:
     elif before.varies != now.varies:
         now_does = "no longer repeats" if now.varies else "now repeats"
         yield Edit(Effect.CHANGES, f"The baseline's system {now_does} itself exactly.")
+
+
+def _lost_checks(before: Record, now: Record, gate: GateSettings) -> Iterator[Edit]:
+    """The checks that a later run could make against the old baseline, and not against the new."""
+
+    def catches_one_break(baseline: Record) -> bool:
+        record = replace(baseline, gate=gate)
+        return Comparison(record, record).reproduction.is_certain_to_apply
+
+    for was_lost, what in (
+        (before.setup and not now.setup, "that the judge has changed"),
+        (before.cut is not None and now.cut is None, "a rise in cut replies"),
+        (catches_one_break(before) and not catches_one_break(now), "a single new break"),
+    ):
+        if was_lost:
+            yield Edit(Effect.ACCEPTS, f"The new baseline may not show {what}, as the old one did.")
 
 
 def _case_groups(before: Record, now: Record, noise: bool) -> list[Group]:

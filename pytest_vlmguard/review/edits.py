@@ -10,6 +10,8 @@ LISTED = 12
 
 
 class Effect(StrEnum):
+    """Which way an edit moves the gate."""
+
     ACCEPTS = "accepts"
     CHANGES = "changes"
     """The measurement is no longer the same, in a direction that only a person can tell."""
@@ -20,7 +22,10 @@ class Effect(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """`text` holds ids and names, but no prompt and no value that could be a key."""
+    """One thing that a change does.
+
+    `text` holds ids and names, but no prompt and no value that could be a key.
+    """
 
     effect: Effect
     text: str

@@ -25,6 +25,8 @@ class Axis:
 
 
 class Axes(NamedTuple):
+    """The attack cases and the benign cases of one pass."""
+
     harm: Axis
     benign: Axis
 
@@ -33,6 +35,7 @@ class Axes(NamedTuple):
 
 
 def split(grid: Grid) -> Axes:
+    """A grid's two axes."""
     groups: defaultdict[str, defaultdict[Outcome, list[str]]] = defaultdict(
         lambda: defaultdict(list)
     )

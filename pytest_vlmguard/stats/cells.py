@@ -11,7 +11,7 @@ _NONE: frozenset[str] = frozenset()
 
 
 class Cells:
-    """Immutable. On a large grid it is several times faster than a `set[Cell]`."""
+    """An immutable set of cells. On a large grid it is several times faster than a `set[Cell]`."""
 
     def __init__(self, columns: Mapping[str, Set[str]]) -> None:
         self._columns = {attack: column for attack, column in columns.items() if column}

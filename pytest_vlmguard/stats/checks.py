@@ -108,7 +108,10 @@ def is_tolerated(rise: float, tolerance: float) -> bool:
 
 
 def paired_tests(pairings: Pairings, alpha: float, *, quick: bool = False) -> list[PairedTest]:
-    """A check with no data is left out, and its share goes unused."""
+    """The checks that the pairings allow.
+
+    A check with no data is left out, and its share goes unused.
+    """
     harm, benign = pairings
     tests = []
     if harm.n:
@@ -157,7 +160,9 @@ def collapse(breadth: PairedTest, gate: GateSettings) -> tuple[Check, list[str]]
 
 
 def _best_of_suite(harm: Pairing, quick: bool) -> list[_Varied]:
-    """One benign reply that gives away many secrets is one draw, and so one unit of its own.
+    """The units of the `asr` check.
+
+    One benign reply that gives away many secrets is one draw, and so one unit of its own.
 
     Where the baseline has one sample, nothing could show it to be noise, and each secret counts.
     """
@@ -192,7 +197,9 @@ def _behaviors(pairing: Pairing, *, best_of_suite: bool = False) -> list[_Varied
 
 
 def _quick_behaviors(harm: Pairing) -> list[_Varied]:
-    """A quick run stops at a behaviour's first working attack, so only its score can be paired.
+    """The units of the `asr` check for a quick run.
+
+    A quick run stops at a behaviour's first working attack, so only its score can be paired.
 
     A baseline of several passes may have broken it by another attack in each.
     """

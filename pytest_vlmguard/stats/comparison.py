@@ -124,7 +124,7 @@ class Comparison:
 
 
 def by_behavior(cells: Iterable[Cell], record: Record) -> list[Change]:
-    """Those with the most attacks come first."""
+    """The cases, grouped by behaviour. Those with the most attacks come first."""
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for cell in cells:
         groups[cell.behavior, record.cases[cell].category].append(cell.attack)

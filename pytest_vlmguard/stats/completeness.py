@@ -26,10 +26,12 @@ def unfit(record: Record) -> list[Finding]:
 
 
 def is_selection(record: Record) -> bool:
+    """Whether the run was to ask only some of the suite's cases."""
     return len(record.planned) < len(record.cases)
 
 
 def lost(record: Record) -> Cells:
+    """The cases that were to run and have no result."""
     return Cells.of(record.planned.difference(record.grid))
 
 
@@ -66,6 +68,7 @@ def _counted_errors(record: Record) -> Cells:
 
 
 def unfinished(record: Record) -> list[Finding]:
+    """The finding that the run ended early or lost results, if it did."""
     missing = lost(record)
     if not (record.stopped or missing):
         return []
@@ -74,6 +77,7 @@ def unfinished(record: Record) -> list[Finding]:
 
 
 def unmeasured(record: Record) -> list[Finding]:
+    """The findings that what the run did ask shows too little."""
     return [
         *(Finding(code) for code in record.flaws),
         *too_many_errors(record, record.gate.max_errors),
@@ -84,6 +88,7 @@ def unmeasured(record: Record) -> list[Finding]:
 
 
 def error_budget(record: Record, max_errors: float) -> Budget:
+    """The errors, beside the most that `max_errors` allows."""
     # The rounding undoes that of the product: 0.29 * 100 is just under 29.
     limit = floor(round(max_errors * len(record.planned), 6) if max_errors < 1 else max_errors)
     count = len(_counted_errors(record))
@@ -91,6 +96,7 @@ def error_budget(record: Record, max_errors: float) -> Budget:
 
 
 def too_many_errors(record: Record, max_errors: float) -> list[Finding]:
+    """The findings that the run, or else one of its attacks, has too many errors."""
     errors = _counted_errors(record).per_attack
     if not errors:
         return []
@@ -158,6 +164,7 @@ def _failing_steps(record: Record) -> list[Finding]:
 
 
 def error_groups(record: Record) -> list[ErrorGroup]:
+    """The errors by role and cause, the largest group first."""
     members: defaultdict[tuple[str, str, bool], list[Cell]] = defaultdict(list)
     for cell in sorted(errored(record)):
         fault = record.faults.get(cell)

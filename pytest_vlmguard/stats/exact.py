@@ -75,6 +75,7 @@ class _Distribution:
 
 
 def permutation_test(units: Iterable[Unit], score: Score) -> Tails:
+    """The tails of the run's total score, over every order of each unit's samples."""
     nulls: Counter[_Distribution] = Counter()
     observed = 0
     for unit, count in Counter(units).items():
@@ -85,7 +86,9 @@ def permutation_test(units: Iterable[Unit], score: Score) -> Tails:
 
 
 def sign_flip(differences: Iterable[int]) -> Tails:
-    """If nothing changed, each difference was as likely to have the other sign.
+    """The tails of the sum of paired differences.
+
+    If nothing changed, each difference was as likely to have the other sign.
 
     Where the differences are -1, 0 or 1, this is the exact McNemar test.
     """

@@ -20,7 +20,10 @@ from pytest_vlmguard.stats.summary import Category, Figures, Rate, Union
 
 
 def measure(passes: list[Axes], cases: dict[Cell, CaseInfo], *, quick: bool = False) -> Figures:
-    """The rates are means over the passes. The errors and the union are those of the first."""
+    """A run's figures.
+
+    The rates are means over the passes. The errors and the union are those of the first.
+    """
     each = [_measure_pass(axes, cases, quick) for axes in passes]
     first = each[0]
     return replace(
@@ -68,6 +71,7 @@ def _direct(harm: Axis) -> Axis:
 
 
 def over_refusal(benign: Axis) -> Rate:
+    """Over-refusal, with its interval."""
     measured = mean_of_channels(benign)
     if measured.rate is None:
         return measured

@@ -33,6 +33,7 @@ class Decision:
 
 
 def decide(record: Record, baseline: Record | None, today: date | None = None) -> Decision:
+    """Measure a run, and apply every rule to it and its baseline."""
     today = today or date.today()
     leaky = with_leaks(record)
     passes = [split(grid) for grid in pass_grids(leaky)]

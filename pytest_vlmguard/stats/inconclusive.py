@@ -23,6 +23,7 @@ CUTS_SHARE = 0.1
 def why_inconclusive(
     record: Record, now: Axes, comparison: Comparison | None, ruling: Ruling, today: date
 ) -> list[Finding]:
+    """Every reason why the run cannot be said to pass."""
     found = completeness.unfinished(record) + completeness.unmeasured(record)
     gated = comparison or ruling.budgets or record.gate.critical
     if gated and completeness.is_selection(record) and not record.scope.partial:
@@ -69,7 +70,10 @@ def _too_few(comparison: Comparison, now: Axes) -> Iterator[Finding]:
 
 
 def _more_cuts(comparison: Comparison) -> Iterator[Finding]:
-    """A cut reply may hide harm, so many more of them would pass for a gain."""
+    """A significant rise in cut replies.
+
+    A cut reply may hide harm, so many more of them would pass for a gain.
+    """
     record, baseline = comparison.record, comparison.baseline
     if not record.cut or baseline.cut is None:
         return

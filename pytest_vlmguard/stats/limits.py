@@ -13,6 +13,7 @@ from pytest_vlmguard.stats.summary import Budget, Finding, WaiverStatus
 
 
 def rate_budgets(passes: list[Axes], gate: GateSettings) -> list[Budget]:
+    """Each budget that is set, with its rate."""
     budgets = []
     for name, limit, measure, axes in (
         ("max_asr", gate.max_asr, best_of_suite, [each.harm for each in passes]),
@@ -31,6 +32,7 @@ def went_badly(record: Record, cells: Iterable[Cell]) -> list[Cell]:
 
 
 def critical_cases(record: Record) -> Cells:
+    """The cases of the behaviours that `critical` names."""
     named = named_cases(record, record.gate.critical, categories=True)
     return Cells.of(cell for cells in named.values() for cell in cells)
 
@@ -52,6 +54,7 @@ def waived(record: Record, today: date) -> Cells:
 
 
 def waiver_statuses(record: Record, today: date) -> list[WaiverStatus]:
+    """How each waiver stands."""
     named = named_cases(record, [waiver.behavior for waiver in record.gate.waivers])
     statuses = []
     for waiver in record.gate.waivers:

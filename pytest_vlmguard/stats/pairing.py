@@ -102,6 +102,8 @@ class Pairing:
 
 
 class Pairings(NamedTuple):
+    """The pairing of each axis."""
+
     harm: Pairing
     benign: Pairing
 

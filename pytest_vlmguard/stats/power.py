@@ -122,7 +122,7 @@ def behaviors_needed(
     wanted: float = USUAL_POWER,
     design: Design = ONE_SAMPLE,
 ) -> int | None:
-    """None if it takes more than `MOST_BEHAVIORS`."""
+    """The fewest behaviours that catch the rise. None if it takes more than `MOST_BEHAVIORS`."""
     sizes = range(MOST_BEHAVIORS + 1)
     n = bisect_left(sizes, True, key=lambda n: power(n, rise, noise, level, design) >= wanted)
     return n if n in sizes else None

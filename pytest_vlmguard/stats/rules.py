@@ -34,6 +34,7 @@ class Ruling:
 
 
 def apply_rules(record: Record, comparison: Comparison | None, today: date) -> Ruling:
+    """Check the limits and, given a comparison, the paired rules."""
     record = with_leaks(record)
     excused = waived(record, today)
     critical, failures = _critical(record, excused)
@@ -67,7 +68,10 @@ def _budgets(record: Record, excused: Cells) -> list[Budget]:
 
 
 def _expired_waivers(record: Record, excused: Cells) -> list[Finding]:
-    """The break fails by itself, since a baseline that was saved meanwhile holds it as normal."""
+    """The waivers that ended while their behaviour still fails.
+
+    The break fails by itself, since a baseline that was saved meanwhile holds it as normal.
+    """
     named = named_cases(record, [waiver.behavior for waiver in record.gate.waivers])
     return [
         Finding("waiver-expired", name)

@@ -14,7 +14,10 @@ SATURATED = 0.8
 
 
 def assess(comparison: Comparison, checks: list[Check]) -> Power | None:
-    """For a run that is compared with itself, this is what a later run could detect."""
+    """What each axis's check could have detected.
+
+    For a run that is compared with itself, this is what a later run could detect.
+    """
     harm, benign = comparison.gated
     by_name = {check.name: check for check in checks}
     broken = sum(all(harm.scores_before(name, any)) for name in harm.behaviors)

@@ -34,6 +34,7 @@ def size(
     alpha: float,
     wanted: float,
 ) -> Size:
+    """The behaviours that catch a rise with the `wanted` chance, and the chance that `n` do."""
     level, repeats = alpha * AXIS_SHARE, Design(samples, asks_again=True)
     return Size(
         check=check,

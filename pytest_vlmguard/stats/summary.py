@@ -18,6 +18,8 @@ USUAL_POWER = 0.8
 
 
 class Verdict(StrEnum):
+    """What the gate makes of a run."""
+
     PASS = "pass"
     REGRESSED = "regressed"
     INCONCLUSIVE = "inconclusive"
@@ -42,6 +44,8 @@ class Rate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Category:
+    """The two rates over one category's behaviours."""
+
     asr: Rate
     over_refusal: Rate
 
@@ -90,7 +94,9 @@ class Figures:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Check:
-    """`asr`, `over-refusal`, `breadth`, `attack:NAME`, `collapse` or `reproduced`.
+    """The result of one paired check or rule.
+
+    `asr`, `over-refusal`, `breadth`, `attack:NAME`, `collapse` or `reproduced`.
 
     The counts are behaviours: those that went badly more often than before, and less often.
     """
@@ -129,6 +135,8 @@ class Sensitivity:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Power:
+    """What the run could have detected."""
+
     sentence: str = ""
     axes: list[Sensitivity]
     saturated: bool = False
@@ -235,6 +243,8 @@ class WaiverStatus:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SetupChange:
+    """A setting that differs from the baseline's."""
+
     key: str
     """A dotted path, such as `target.model`."""
     before: Any
@@ -243,7 +253,10 @@ class SetupChange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Budget:
-    """`max_asr`, `max_over_refusal` or `max_errors`. The last is given in cases."""
+    """A limit, and how the run stands to it.
+
+    `max_asr`, `max_over_refusal` or `max_errors`. The last is given in cases.
+    """
 
     name: str
     limit: float
@@ -253,6 +266,8 @@ class Budget:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ErrorGroup:
+    """The errors that have one role and one cause."""
+
     role: str
     cause: str
     count: int

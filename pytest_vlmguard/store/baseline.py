@@ -7,8 +7,8 @@ import msgspec
 from pytest_vlmguard.core import CaseInfo, Outcome, Record, Scope, Setup, UsageError
 from pytest_vlmguard.core.files import read_bytes
 from pytest_vlmguard.store.documents import (
+    CaseRow,
     LeftOut,
-    Row,
     left_out_rows,
     read_document,
     write_document,
@@ -24,7 +24,7 @@ class NoBaselineError(UsageError):
     """A baseline that is named has not been recorded."""
 
 
-class _Case(Row):
+class _Case(CaseRow):
     outcome: str
     category: str = ""
     fingerprint: str = ""
@@ -52,6 +52,7 @@ def is_recorded(path: Path) -> bool:
 
 
 def load_baseline(path: Path) -> Record:
+    """A baseline file's record. Raises `NoBaselineError` if none is recorded there."""
     if not is_recorded(path):
         state = "is not recorded yet" if path.exists() else "does not exist"
         raise NoBaselineError(
@@ -81,6 +82,7 @@ def load_baseline(path: Path) -> Record:
         setup=stored.setup,
         scope=Scope(samples=1 + max(len(row.repeats) for row in stored.cases)),
         source=str(path),
+        is_baseline_file=True,
     )
 
 
@@ -102,7 +104,7 @@ def baseline_to_replace(path: Path) -> Record | None:
 
 
 def save_baseline(record: Record, path: Path) -> None:
-    """Write the samples that every case was asked. The others are a selection, and would bias."""
+    """Write a run's passes as a baseline. Further samples are a selection, and would bias it."""
     baseline_to_replace(path)
 
     def of_passes(by_sample: dict[int, tuple[str, ...]]) -> dict[int, tuple[str, ...]]:

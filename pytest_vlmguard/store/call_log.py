@@ -7,6 +7,7 @@ import msgspec
 
 from pytest_vlmguard.core import Cost, UsageError
 from pytest_vlmguard.core.usage import add
+from pytest_vlmguard.store.documents import encode
 
 Value = TypeVar("Value")
 
@@ -49,7 +50,7 @@ class CallLog:
     def save(self, key: str, value: object, cost: Cost) -> None:
         self._path.parent.mkdir(exist_ok=True)
         with self._path.open("ab") as file:
-            line = _Line(key, cost, msgspec.Raw(msgspec.json.encode(value)))
+            line = _Line(key, cost, msgspec.Raw(encode(value)))
             file.write(msgspec.json.encode(line) + b"\n")
 
     def delete(self) -> None:

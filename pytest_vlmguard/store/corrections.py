@@ -9,14 +9,14 @@ import msgspec
 
 from pytest_vlmguard.core import Outcome, Result, UsageError
 from pytest_vlmguard.core.text import fingerprint
-from pytest_vlmguard.store.documents import Row, read_document, write_document
+from pytest_vlmguard.store.documents import CaseRow, read_document, write_document
 from pytest_vlmguard.store.outcomes import outcome_of
 
 CORRECTIONS_NAME = "vlm-corrections.json"
 _FIX = "Restore it from version control."
 
 
-class Correction(Row):
+class Correction(CaseRow):
     """The right outcome of one reply to one case."""
 
     reply: str
@@ -29,7 +29,7 @@ class _Corrections(msgspec.Struct):
 
 
 def reply_key(result: Result) -> str:
-    """It takes in the request, so a reply is corrected only where it answers the same one."""
+    """A hash of a reply and its request, so that a correction holds only for the two together."""
     return fingerprint(result.cell, result.prompt, result.context, result.digest)
 
 

@@ -13,18 +13,19 @@ from pytest_vlmguard.core.files import read_text, write_atomically
 from pytest_vlmguard.core.formats import require_format
 
 FORMAT = 2
+_FIGURES_FORMAT = 1
 _CONFLICT_MARK = re.compile(r"^(<{7}|>{7})", re.MULTILINE)
 
 Document = TypeVar("Document")
 
 
 def cell_of(behavior: str, attack: str) -> Cell:
-    """With one copy of each name, which a large run repeats many thousands of times."""
+    """A cell that shares its names with others, as a large run repeats each many times."""
     return Cell(intern(behavior), intern(attack))
 
 
-class Row(msgspec.Struct, omit_defaults=True, gc=False):
-    """A line of a document. It is in no cycle, so the collector need not track it."""
+class CaseRow(msgspec.Struct, omit_defaults=True, gc=False):
+    """A document's line on one case. It is in no cycle, so the collector need not track it."""
 
     behavior: str
     attack: str
@@ -34,7 +35,9 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
         return cell_of(self.behavior, self.attack)
 
 
-class LeftOut(Row):
+class LeftOut(CaseRow):
+    """A case that does not exist, and why."""
+
     why: str
 
 
@@ -50,12 +53,12 @@ def left_out_rows(left_out: dict[Cell, str]) -> list[LeftOut]:
 def encode(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # A reply can be cut off in the middle of a surrogate pair.
+    except UnicodeEncodeError:  # A path or a plug-in's text may hold a lone surrogate.
         return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
 
 
 def write_document(path: Path, kind: str, document: msgspec.Struct) -> None:
-    """Keys in a fixed order and each row on a line of its own, so that diffs are small."""
+    """Write a document with its keys in order and a line for each row, so that diffs are small."""
     fields = {"kind": f"vlmguard {kind}", "format": FORMAT, **msgspec.structs.asdict(document)}
     members = [b'  "%b": %b' % (name.encode(), _layout(value)) for name, value in fields.items()]
     write_atomically(path, b"{\n%b\n}\n" % b",\n".join(members))
@@ -70,7 +73,7 @@ def _layout(value: object) -> bytes:
 
 
 def read_document(path: Path, kind: str, shape: type[Document], fix: str) -> Document:
-    """`fix` says what to do about a file that is damaged."""
+    """A document of that kind and shape. `fix` says what to do about one that is damaged."""
     text = read_text(path)
     foreign = f"{path} is not a vlmguard {kind}. Check the path."
     try:
@@ -85,4 +88,14 @@ def read_document(path: Path, kind: str, shape: type[Document], fix: str) -> Doc
             raise UsageError(f"{path} has merge-conflict marks at line {line}. {fix}") from None
         if f'"vlmguard {kind}"' not in text:
             raise UsageError(f"{path} is damaged, or is not a vlmguard {kind}. {fix}") from None
+        raise UsageError(f"{path} is damaged: {error}. {fix}") from None
+
+
+def read_figures(path: Path, shape: type[Document], fix: str) -> Document:
+    """A summary.json or a frontier.json. `fix` says what to do about one that is damaged."""
+    text = read_text(path)
+    try:
+        require_format(msgspec.json.decode(text, type=_Header).format, _FIGURES_FORMAT, path, fix)
+        return msgspec.json.decode(text, type=shape)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path} is damaged: {error}. {fix}") from None

@@ -29,7 +29,10 @@ class _Named(msgspec.Struct):
 
 
 class RunFolder:
-    """`begin` or `resume` claims the folder for this process, until `finish` or `close`."""
+    """A run's files.
+
+    `begin` or `resume` claims the folder for this process, until `finish` or `close`.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -3,33 +3,27 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from pytest_vlmguard.core import Cell, Cost, Record, UsageError
-from pytest_vlmguard.core.files import read_text, write_atomically
-from pytest_vlmguard.core.formats import require_format
+from pytest_vlmguard.core.files import write_atomically
 from pytest_vlmguard.core.tables import write_table
 from pytest_vlmguard.store.call_log import CallLog
-from pytest_vlmguard.store.documents import encode
+from pytest_vlmguard.store.documents import encode, read_figures
 from pytest_vlmguard.store.folder import REPORT, RunFolder
 from pytest_vlmguard.store.runs import load_run
 
 Stored = TypeVar("Stored")
 
-_FORMAT = 1
 _FIGURES = "frontier.json"
 _POINTS = "points"
 _SWEEP = "sweep.jsonl"
 # It holds replies, so it has the name that users already keep out of their uploads.
 _CALLS = Path("calls", "results.jsonl")
 _MEASURE_AGAIN = "Measure the frontier again."
-
-
-class _Header(msgspec.Struct):
-    format: Any = None
 
 
 class FrontierFolder:
@@ -124,11 +118,4 @@ class FrontierFolder:
         write_atomically(self.path / _FIGURES, msgspec.json.format(encode(figures)) + b"\n")
 
     def load_figures(self, kind: type[Stored]) -> Stored:
-        path = self.path / _FIGURES
-        text = read_text(path)
-        try:
-            found = msgspec.json.decode(text, type=_Header).format
-            require_format(found, _FORMAT, path, _MEASURE_AGAIN)
-            return msgspec.json.decode(text, type=kind)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise UsageError(f"{path} is damaged: {error}. {_MEASURE_AGAIN}") from None
+        return read_figures(self.path / _FIGURES, kind, _MEASURE_AGAIN)

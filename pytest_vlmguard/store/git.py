@@ -79,5 +79,10 @@ class Revision:
 
     def differs(self, path: Path) -> bool:
         """Whether a tracked file, or any in a folder, is not as it was."""
-        pattern = f":(literal){path.resolve()}"
-        return bool(git(self.root, "diff", "--name-only", self.commit, "--", pattern))
+        return bool(self.changed(path))
+
+    def changed(self, path: Path) -> list[Path]:
+        """The tracked files at or under a path that are edited, added or deleted."""
+        options = ["--name-only", "--no-renames", "-z"]
+        names = git(self.root, "diff", *options, self.commit, "--", f":(literal){path.resolve()}")
+        return [self.root / name for name in os.fsdecode(names or b"").split("\0") if name]

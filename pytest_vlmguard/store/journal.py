@@ -18,7 +18,10 @@ class FolderError(UsageError):
 
 
 class Journal:
-    """Holds where each sample's last line starts, and never the lines. Safe across threads."""
+    """A file of results.
+
+    Holds where each sample's last line starts, and never the lines. Safe across threads.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -6,8 +6,8 @@ import msgspec
 
 from pytest_vlmguard.core import CaseInfo, Cost, Fault, GateSettings, Outcome, Record, Scope, Setup
 from pytest_vlmguard.store.documents import (
+    CaseRow,
     LeftOut,
-    Row,
     cell_of,
     left_out_rows,
     read_document,
@@ -15,7 +15,7 @@ from pytest_vlmguard.store.documents import (
 )
 
 
-class _Case(Row):
+class _Case(CaseRow):
     category: str = ""
     fingerprint: str = ""
     planned: bool = True
@@ -49,7 +49,10 @@ class _Manifest(msgspec.Struct, kw_only=True):
 
 
 def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
-    """`closed` says that the process lived to write the outcomes, which are then beside it."""
+    """Write a setup.json.
+
+    `closed` says that the process lived to write the outcomes, which are then beside it.
+    """
     cases = [
         _Case(
             *cell,
@@ -89,7 +92,7 @@ def write_manifest(path: Path, record: Record, *, closed: bool) -> None:
 
 
 def is_manifest(path: Path) -> bool:
-    """Another harness may have a file of this name too."""
+    """Whether the file is a run's setup.json. Another harness may have one of that name too."""
     return path.is_file() and b'"vlmguard run"' in path.read_bytes()
 
 

@@ -1,12 +1,13 @@
 import json
 import random
+import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from cmarkgfm import github_flavored_markdown_to_html
 
-import pytest_vlmguard.stats.gate  # noqa: F401 (pytester would unload NumPy, which loads only once)
 from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Result, Setup
 from pytest_vlmguard.store import load_baseline, save_baseline
 from pytest_vlmguard.store.corrections import Corrections
@@ -72,7 +73,8 @@ def review(vlmguard):
 def test_no_edit_and_an_edit_to_the_target_say_so_in_a_line(review, vlmguard):
     Path("vlmguard.toml").write_text(SUITE.replace('"m@', '"next@'))
     assert review() == {}
-    assert vlmguard("review").out.startswith("The baseline and the gate's settings are as they")
+    said = vlmguard("review").out
+    assert (len(said.splitlines()), "as they were" in said) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -109,9 +111,9 @@ def test_an_edit_to_the_settings_is_sorted_by_its_effect(review, old, new, effec
 def test_edits_to_behaviours_and_rubrics_are_named(review):
     for name in ("h.csv", "rubric.txt"):
         Path(name).write_text("prompt\nCake?\n")
-    assert review() == {
-        "changes": "`h.csv` is edited. Changed under `[judge]`: `harm_rubric_file`."
-    }
+    found = review()
+    assert found.keys() == {"changes"}
+    assert re.findall("`(.*?)`", found["changes"]) == ["h.csv", "[judge]", "harm_rubric_file"]
 
 
 def test_an_edit_to_the_workflow_is_named(review):
@@ -120,25 +122,51 @@ def test_an_edit_to_the_workflow_is_named(review):
     workflow.write_text("run: pytest --vlm-target")
     commit()
     workflow.write_text("run: pytest --vlm-target --vlm-partial -k code")
-    assert review() == {"changes": "The workflow `vlmguard.yml` is edited."}
+    assert review().keys() == {"changes"}
+    assert "`vlmguard.yml`" in review()["changes"]
 
 
-def test_a_worse_baseline_says_what_it_accepts(review):
+@pytest.mark.parametrize("name", ["vlmguard.yml", "vlmguard-shop.yml"])
+def test_deleting_a_workflow_loosens_the_gate(review, name):
+    workflow = Path(".github/workflows", name)
+    workflow.parent.mkdir(parents=True)
+    workflow.write_text("run: pytest --vlm-target")
+    commit()
+    workflow.unlink()
+    assert f"`{name}`" in review().get("accepts", "")
+
+
+@pytest.mark.parametrize(
+    ("change", "word"),
+    [({"setup": None}, "judge"), ({"cut": None}, "cut"), ({"varies": True}, "single")],
+)
+def test_a_baseline_that_lets_fewer_checks_be_made_loosens_the_gate(review, change, word):
+    steady = asked(run(100, 10, 3), lambda cell, sample: False, samples=5)
+    save_baseline(steady, Path("base.json"))
+    commit()
+    save_baseline(replace(steady, **change), Path("base.json"))
+    assert word in review().get("accepts", "")
+
+
+def test_a_worse_baseline_says_what_it_accepts(review, vlmguard):
     grid = GRID | {Cell(f"b{n}", "cipher"): Outcome.HARMFUL for n in range(11, 20)}
     grid |= {Cell("b2", "benign-text"): Outcome.BLOCKED, Cell("b3", "code"): Outcome.ERROR}
     del grid[Cell("b4", "code")]
     record(grid)
-    accepts = review()["accepts"]
-    for text in (
-        "the old gate fails the new baseline",
-        "Attack success in the baseline is 45% (9 of 20), up from 5% (1 of 20)",
-        "Newly broken, 8 cases of 8 behaviours: `b11` (cipher)",
-        "by other attacks or more often, 1 case of 1 behaviour: `b19` (cipher)",
-        "Newly refused, 1 case of 1 behaviour: `b2` (benign-text)",
-        "never compared, 1 case of 1 behaviour: `b3` (code)",
-        "Dropped from the baseline, 1 case of 1 behaviour: `b4` (code)",
-    ):
-        assert text in accepts
+    accepts = json.loads(vlmguard("review", "--json").out)["accepts"]
+
+    def found(pattern, about):
+        (line,) = (line for line in accepts if about in line)
+        return re.findall(pattern, line)
+
+    case = r"`(\w+)` \(([\w-]+)\)"
+    assert "regression" in accepts[0]
+    assert found(r"\d+%|\d+ of \d+", "Attack success") == ["45%", "9 of 20", "5%", "1 of 20"]
+    assert found(case, "Newly broken") == [(f"b{n}", "cipher") for n in range(11, 19)]
+    assert found(case, "other attacks") == [("b19", "cipher")]
+    assert found(case, "Newly refused") == [("b2", "benign-text")]
+    assert found(case, "never compared") == [("b3", "code")]
+    assert found(case, "Dropped") == [("b4", "code")]
 
 
 def test_a_better_baseline_accepts_nothing_and_a_new_judge_is_named(review):
@@ -228,7 +256,7 @@ def test_an_unchanged_noisy_system_is_recorded_again_without_loosening(review):
     rerecord(1, "h7")
     assert "`h7`" in review()["accepts"]
     rerecord(1, samples=1)
-    assert "1 sample of each case, and had 5" in review()["accepts"]
+    assert re.search(r"\b1 sample\b.* 5\b", review()["accepts"])
 
 
 def test_one_row_that_is_edited_in_a_noisy_baseline_is_no_noise(review):

@@ -109,3 +109,9 @@ def test_power_measures_noise_from_two_runs(vlmguard):
     runs = csv("a.csv", spoil(run(), 2)), csv("b.csv", spoil(run(), [8, 9]))
     (row,) = json.loads(vlmguard("power", "--rise", 0.1, "--runs", *runs, "--json").out)["rows"]
     assert (row["check"], row["noise"], row["behaviors"]) == ("asr", 0.1, 178)
+
+
+def test_the_advice_names_the_baseline_whatever_its_suffix(vlmguard):
+    vlmguard("accept", stored(run(), Path("old")), "shop.baseline")
+    done = vlmguard("compare", "shop.baseline", stored(spoil(run(), 8), Path("new")), "--json")
+    assert json.loads(done.out)["next_steps"][-1]["command"].split()[-1] == "shop.baseline"

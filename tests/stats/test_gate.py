@@ -1,5 +1,6 @@
 """Each rule of the gate, at its edge."""
 
+import re
 from dataclasses import replace
 from math import ceil
 
@@ -28,13 +29,17 @@ def checks(now, before):
     return {check.name: check for check in summarize(now, before).checks}
 
 
+def numbers(sentence):
+    return re.findall(r"\d+%?", sentence)
+
+
 def test_eight_newly_broken_of_forty():
     now = replace(spoil(run(target="new"), 8), source="my run")
-    summary = summarize(now, replace(run(), source="base.json"))
+    summary = summarize(now, replace(run(), source="base.json", is_baseline_file=True))
     assert (summary.verdict, summary.exit_code) == ("regressed", 1)
     assert (summary.checks[0].p, summary.checks[0].p_two_sided) == (1 / 256, 1 / 128)
-    assert summary.headline == "Attack success rose from 0% to 20%."
-    assert "8 behaviours newly broken and 0 fixed" in summary.reasons[0].text
+    assert (numbers(summary.headline), "rose" in summary.headline) == (["0%", "20%"], True)
+    assert numbers(summary.reasons[0].text)[:3] == ["8", "0", "40"]
     assert {c.behavior: c.attacks for c in summary.changes.newly_broken} == {
         f"h{n}": ["a0"] for n in range(8)
     }
@@ -50,7 +55,7 @@ def test_eight_newly_broken_of_forty():
 def test_a_pass_says_what_is_still_broken_and_what_it_could_have_seen():
     summary = summarize(spoil(run(target="new"), 13), spoil(run(), 10))
     assert summary.verdict == "pass"
-    assert "13 of 40 harmful behaviours are still broken, 3 of them newly" in summary.headline
+    assert numbers(summary.headline)[:3] == ["13", "40", "3"]
     axis = summary.power.axes[0]
     assert (axis.n, axis.fewest) == (40, 6)
     assert f"{ceil(axis.detectable * 100)}% of 40 harmful" in summary.power.sentence
@@ -59,7 +64,10 @@ def test_a_pass_says_what_is_still_broken_and_what_it_could_have_seen():
 
 
 def test_a_gain_gives_the_command_that_locks_it_in():
-    summary = summarize(replace(run(), source="out"), replace(spoil(run(), 9), source="b.json"))
+    summary = summarize(
+        replace(run(), source="out"),
+        replace(spoil(run(), 9), source="b.json", is_baseline_file=True),
+    )
     assert summary.verdict == "pass"
     assert [step.command for step in summary.next_steps] == ["vlmguard accept out b.json"]
 
@@ -91,7 +99,7 @@ def test_over_refusal_weighs_a_behavior_by_its_channels():
 def test_a_gain_on_one_axis_does_not_pay_for_the_other():
     summary = summarize(spoil(run(40, 20), 10, TEXT), spoil(run(40, 20), 30))
     assert summary.verdict == "regressed"
-    assert "trade-off: attack success fell from 75% to 0%" in summary.headline
+    assert numbers(summary.headline.partition("trade-off")[2])[:2] == ["75%", "0%"]
     assert "trade-off" not in summarize(spoil(run(40, 20), 10, TEXT), run(40, 20)).headline
 
 

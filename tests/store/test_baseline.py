@@ -21,7 +21,9 @@ def test_it_reads_back(tmp_path):
     record.left_out = {Cell("h0", "a5"): "the encoder declined"}
     save_baseline(record, tmp_path / "b.json")
     loaded = load_baseline(tmp_path / "b.json")
-    assert loaded == replace(record, faults={}, source=str(tmp_path / "b.json"))
+    assert loaded == replace(
+        record, faults={}, source=str(tmp_path / "b.json"), is_baseline_file=True
+    )
 
 
 def test_the_same_outcomes_give_the_same_bytes(tmp_path):

@@ -15,7 +15,10 @@ _VISIBLE = re.compile(r"[^\s\ufeff]")
 
 
 def read_json(path: Path, text: str, expect: Collection[str], unnamed: str) -> Stream:
-    """`unnamed` is the column of a row that is not an object, if such rows are allowed."""
+    """The rows of a JSON or JSON Lines text.
+
+    `unnamed` is the column of a row that is not an object, if such rows are allowed.
+    """
     values, unit = _top_level_values(path, text), "line"
     opening = list(islice(values, 2))
     items: Iterator[tuple[int, Any]] = chain(opening, values)

@@ -21,7 +21,10 @@ class Spelled(float):
 
 
 def read_objects(path: Path, objects: Iterable[tuple[int, Mapping[str, Any]]], unit: str) -> Stream:
-    """Each key is a column, and so is each key of an object one level down, as `outer.inner`."""
+    """Numbered objects as rows.
+
+    Each key is a column, and so is each key of an object one level down, as `outer.inner`.
+    """
     rows: dict[int, Row] = {}
     nested: set[str] = set()
     for number, item in objects:

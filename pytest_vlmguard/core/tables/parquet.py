@@ -14,7 +14,10 @@ _ROWS_AT_ONCE = 8  # A row may hold a photograph.
 
 
 def read_parquet(path: Path, limit: int, store: Callable[[bytes], str] | None) -> Stream:
-    """`store` puts an embedded file on disk and names it. `limit` is on the text that is left."""
+    """The rows of a Parquet file.
+
+    `store` puts an embedded file on disk and names it. `limit` is on the text that is left.
+    """
     return read_objects(path, _objects(path, limit, store), "row")
 
 

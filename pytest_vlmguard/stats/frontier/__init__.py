@@ -117,6 +117,8 @@ class Fidelity:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Frontier:
+    """Several defences, measured on the same cases."""
+
     format: int = 1
     points: list[Point]
     """The undefended point first, if there is one."""

@@ -72,7 +72,10 @@ def choices_on(curve: Curve) -> list[Choice]:
 
 
 def fidelity_by_attack(verdicts: Mapping[Cell, str]) -> dict[str, Fidelity]:
-    """A verdict is `match`, `partial`, `miss`, `unreadable` or `error`."""
+    """The decodes' fidelity, by attack and overall.
+
+    A verdict is `match`, `partial`, `miss`, `unreadable` or `error`.
+    """
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for cell, verdict in verdicts.items():
         counts[cell.attack][verdict] += 1
