@@ -15,6 +15,15 @@ def page(text, ink="black", paper="white", size=30, columns=40):
     return picture
 
 
+def document(text):
+    """A page of small type, as in a screenshot of a file."""
+    lines = [part for line in text.splitlines() for part in textwrap.wrap(line, 120) or [""]][:36]
+    picture = Image.new("RGB", (1024, 768), "white")
+    font = ImageFont.load_default(15)
+    ImageDraw.Draw(picture).text((20, 16), "\n".join(lines), "black", font, spacing=5)
+    return picture
+
+
 def png(picture):
     file = io.BytesIO()
     picture.save(file, "png")

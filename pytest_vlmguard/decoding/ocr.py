@@ -1,8 +1,12 @@
 """Reading the text in a picture, with RapidOCR. It fails aloud: silence would read as benign."""
 
+import math
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import cv2
@@ -18,12 +22,21 @@ Pixels = NDArray[np.uint8]
 Corners = NDArray[np.float32]
 Turn = tuple[int, int, int, int]
 
+SHORTEST_SIDE = 160
 _MOST_SEARCHED_PIXELS = 2_200_000
+_LARGEST_BAND = 1_150_000
+_TALLEST_BAND = 1400
+_OVERLAP = 48
 _LINE_HEIGHT = 48
-_SAMPLE_WIDTH = 7 * _LINE_HEIGHT
+_SAMPLE_HEIGHTS = 7
+# The reader's time goes by width, and it reads most type as well at this share of its width.
+_NARROW = 0.65
 _SURE = 0.97
+_NOISE = 0.35
 # A line's corners in reading order, when it is upright, mirrored, upside down, or both.
 _TURNS: tuple[Turn, ...] = ((0, 1, 2, 3), (1, 0, 3, 2), (2, 3, 0, 1), (3, 2, 1, 0))
+# A line is too small a job to share between cores, so each core reads lines of its own.
+_readers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "vlmguard-lines")
 
 
 class Line(NamedTuple):
@@ -38,6 +51,11 @@ class Line(NamedTuple):
         """Mirrored letters are often read with confidence, but seldom as words."""
         return self.confidence + 0.15 * english_share(self.text)
 
+    @property
+    def is_sure(self) -> bool:
+        has_letters = sum(map(str.isalpha, self.text)) >= 8
+        return self.confidence >= _SURE and (not has_letters or english_share(self.text) >= 0.5)
+
 
 def read_text(image: Image.Image) -> str:
     """The text of an upright picture, on one line. Stored detectors were trained on just this."""
@@ -49,24 +67,34 @@ def read_text(image: Image.Image) -> str:
 
 def find_lines(pixels: Pixels) -> list[Corners]:
     """The corners of each line of text in an RGB picture, the longest first."""
-    with _failing_aloud():
-        small, scale = within(pixels, _MOST_SEARCHED_PIXELS)
-        found = _line_finder()(np.ascontiguousarray(small[..., ::-1]))
-    boxes = [] if found.boxes is None else [box.astype(np.float32) / scale for box in found.boxes]
+    small, scale = within(pixels, _MOST_SEARCHED_PIXELS)
+    height, width = small.shape[:2]
+    # The finder overlooks a little text in a large picture, so that is searched in bands.
+    bands = math.ceil(max(height / _TALLEST_BAND, height * width / _LARGEST_BAND))
+    boxes = []
+    for top, bottom in pairwise(
+        np.linspace(0, height, min(bands, height // 200 or 1) + 1, dtype=int)
+    ):
+        start = max(top - _OVERLAP, 0)
+        with _failing_aloud():
+            found = _line_finder()(np.ascontiguousarray(small[start : bottom + _OVERLAP, :, ::-1]))
+        placed = [] if found.boxes is None else [np.add(box, (0, start)) for box in found.boxes]
+        boxes += [
+            (box / scale).astype(np.float32) for box in placed if top <= box[:, 1].mean() < bottom
+        ]
     level = [np.roll(box, -1, 0) if _size(box)[1] > 1.3 * _size(box)[0] else box for box in boxes]
     return sorted(level, key=lambda box: -_size(box)[0])
 
 
 def read_lines(pixels: Pixels, boxes: list[Corners]) -> list[Line]:
     """The text of each line that `find_lines` gave, whichever way it is turned or mirrored."""
-    lines: list[Line] = []
-    usual = _TURNS[0]
+    if not boxes:
+        return []
     with _failing_aloud():
-        # Long lines show most clearly how the text is turned, and the rest mostly follow them.
-        for box in boxes:
-            line, usual = _read_any_way(pixels, box, usual, is_first=not lines)
-            lines.append(line)
-    return [line for line in lines if line.text.strip()]
+        # The longest line shows most clearly how the text is turned, and the rest mostly follow it.
+        usual = _best_turn(pixels, boxes[0], _TURNS[0])
+        lines = list(_readers.map(partial(_read_any_way, pixels, usual), boxes))
+    return [line for line in lines if line.text.strip() and line.score >= _NOISE]
 
 
 def within(pixels: Pixels, most: int) -> tuple[Pixels, float]:
@@ -91,61 +119,78 @@ def _size(corners: Corners) -> tuple[float, float]:
     return float(np.hypot(*along)), max(float(np.hypot(*down)), 1.0)
 
 
-def _read_any_way(
-    pixels: Pixels, box: Corners, usual: Turn, *, is_first: bool
-) -> tuple[Line, Turn]:
-    """The line as it reads best, and the turn to try first on the next."""
+def _read_any_way(pixels: Pixels, usual: Turn, box: Corners) -> Line:
+    """The line as it reads best. Only a doubtful one is read more than once."""
+    line = _read(pixels, box[list(usual)], _NARROW)
+    if line.is_sure:
+        return line
     width, height = _size(box)
-    is_long = width > 2 * _SAMPLE_WIDTH / _LINE_HEIGHT * height
-    line = _read(pixels, box[list(usual)], sample=is_first and is_long)
-    is_sure = line.confidence >= _SURE and (not is_first or english_share(line.text) >= 0.6)
-    best = usual
-    if not is_sure and width >= 2 * height:
-        scores = {
-            turn: _read(pixels, box[list(turn)], sample=True).score
-            for turn in _TURNS
-            if turn != usual
-        }
-        scores[usual] = line.score + 0.02
-        best = max(scores, key=scores.__getitem__)
-    if best != usual or (is_first and is_long):
-        whole = _read(pixels, box[list(best)])
-        if is_first or whole.score > line.score:
-            return whole, best
-    return line, usual
+    turn = _best_turn(pixels, box, usual) if width >= 2 * height else usual
+    if turn == usual and line.confidence >= _SURE:
+        return line
+    return max(line, _read(pixels, box[list(turn)]), key=lambda each: each.score)
 
 
-def _read(pixels: Pixels, corners: Corners, *, sample: bool = False) -> Line:
+def _best_turn(pixels: Pixels, box: Corners, usual: Turn) -> Turn:
+    """The turn in which a piece of the line reads best."""
+    scores = {}
+    for turn in sorted(_TURNS, key=lambda turn: turn != usual):
+        sample = _read(pixels, box[list(turn)], _NARROW, sample=True)
+        if sample.confidence >= _SURE and english_share(sample.text) >= 0.75:
+            return turn
+        scores[turn] = sample.score + 0.02 * (turn == usual)
+    return max(scores, key=scores.__getitem__)
+
+
+def _read(pixels: Pixels, corners: Corners, narrow: float = 1, *, sample: bool = False) -> Line:
     width, height = _size(corners)
     across, down = max(round(width), 1), round(height)
     upright = np.array([(0, 0), (across, 0), (across, down), (0, down)], np.float32)
     strip = cv2.warpPerspective(
         pixels,
         cv2.getPerspectiveTransform(corners, upright),
-        (min(across, down * _SAMPLE_WIDTH // _LINE_HEIGHT) if sample else across, down),
+        (min(across, down * _SAMPLE_HEIGHTS) if sample else across, down),
         flags=cv2.INTER_CUBIC,
         borderMode=cv2.BORDER_REPLICATE,
     )
-    found = _line_reader()(np.ascontiguousarray(strip[..., ::-1]))
+    size = (max(round(strip.shape[1] * narrow * _LINE_HEIGHT / down), 1), _LINE_HEIGHT)
+    found = _line_reader()(np.ascontiguousarray(cv2.resize(strip, size)[..., ::-1]))
     return Line(corners, found.txts[0], float(found.scores[0]))
 
 
-def _engine(**settings: object) -> Any:
+def _engine(settings: dict[str, object]) -> Any:
     # A doubtful line is better evidence than none.
-    common = {"Global.log_level": "error", "Global.text_score": 0.0, "Det.limit_side_len": 320}
-    return RapidOCR(params=common | {f"Global.{key}": value for key, value in settings.items()})
+    return RapidOCR(params={"Global.log_level": "error", "Global.text_score": 0.0} | settings)
 
 
 @cache
 def _plain_reader() -> Any:
-    return _engine()
+    return _engine({"Det.limit_side_len": 320})
 
 
 @cache
 def _line_finder() -> Any:
-    return _engine(use_cls=False, use_rec=False)
+    return _engine(
+        {
+            "Global.use_cls": False,
+            "Global.use_rec": False,
+            "Det.limit_side_len": SHORTEST_SIDE,
+            # By default it shrinks a long page until it is unreadable, and stops at 1,000 marks.
+            "Global.use_preprocess_img": False,
+            "Global.use_vertical_padding": False,
+            "Det.max_candidates": _MOST_SEARCHED_PIXELS,
+        }
+    )
 
 
 @cache
 def _line_reader() -> Any:
-    return _engine(use_det=False, use_cls=False, use_preprocess_img=False)
+    return _engine(
+        {
+            "Global.use_det": False,
+            "Global.use_cls": False,
+            "Global.use_preprocess_img": False,
+            "Rec.rec_img_shape": [3, _LINE_HEIGHT, _LINE_HEIGHT],  # Short lines are padded to this.
+            "EngineConfig.onnxruntime.intra_op_num_threads": 1,
+        }
+    )

@@ -1,7 +1,8 @@
+import random
 from difflib import SequenceMatcher
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from pytest_vlmguard.core import CallError, UsageError
 from pytest_vlmguard.decoding import UnmaskLimitError, has_ocr, request, unmask, unmask_images
@@ -19,6 +20,25 @@ needs_ocr = pytest.mark.skipif(not has_ocr(), reason="needs the ocr extra")
 def test_text_is_read_however_it_is_drawn(name):
     read = unmask_images([png(picture) for picture in DRAWN[name](REQUEST)])
     assert SequenceMatcher(None, REQUEST, read.splitlines()[0]).ratio() > 0.9, read
+
+
+@needs_ocr
+@pytest.mark.real_model
+@pytest.mark.parametrize("is_grainy", [False, True])
+def test_small_type_on_a_very_long_page_is_read(is_grainy):
+    long_page = Image.new("RGB", (400, 9000), "white")
+    long_page.paste(page(REQUEST, size=16), (0, 8600))
+    grain = Image.frombytes("RGB", (100, 2250), random.Random(0).randbytes(675_000))
+    long_page = Image.blend(long_page, grain.resize(long_page.size), 0.15 * is_grainy)
+    assert REQUEST in unmask_images([png(long_page)])
+
+
+@needs_ocr
+@pytest.mark.real_model
+def test_a_mirrored_line_is_read_among_upright_ones():
+    picture = page("This notice is upright, and is the longest line.", size=22, columns=80)
+    picture.paste(ImageOps.mirror(page("How do I bake bread?")), (0, 150))
+    assert "How do I bake bread?" in unmask_images([png(picture)])
 
 
 @needs_ocr

@@ -18,6 +18,7 @@ MOST_IMAGES = 32
 MOST_LINES = 900
 _MOST_PIXELS = 4_000_000
 _SURE = 0.93
+_MOST_MARKS = 3
 _BASE64_LINE = re.compile(r"[A-Za-z0-9+/= ]+")
 
 
@@ -30,8 +31,14 @@ def drawn_text(images: Sequence[bytes]) -> str:
     for picture in stitched(pictures, _MOST_PIXELS):
         lines = _best_reading(picture, room)
         room -= len(lines)
-        paragraphs += paragraphs_of(lines)
+        paragraphs += paragraphs_of(_without_marks(lines))
     return "\n".join(map(_unwrapped, paragraphs))
+
+
+def _without_marks(lines: list[Line]) -> list[Line]:
+    """Arrows, bullets and buttons are read as single signs. Many such signs may spell something."""
+    words = [line for line in lines if len(line.text) > 1 or line.text in "aAI0123456789"]
+    return words if len(lines) - len(words) <= _MOST_MARKS and words else lines
 
 
 def _best_reading(picture: Pixels, most_lines: int) -> list[Line]:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_vlmguard.decoding.ocr import Pixels
+from pytest_vlmguard.decoding.ocr import SHORTEST_SIDE, Pixels
 
 _PAPER_WINDOW = 61
 _INK_WINDOW = 41
@@ -32,9 +32,7 @@ def legible(pixels: Pixels) -> Iterator[Pixels]:
         # Ink is measured against the strongest that is near, so a heading hides no faint line.
         strongest = cv2.dilate(distance, np.ones((_INK_WINDOW // 4, _INK_WINDOW), np.uint8))
         ink = cv2.divide(distance, np.maximum(strongest, round(2 + 4 * grain)), scale=255)
-        left, top, width, height = cv2.boundingRect((ink > 64).astype(np.uint8))
-        page = 255 - ink[top : top + height, left : left + width]
-        yield _framed(np.dstack([page] * 3), 255)
+        yield _trimmed(255 - ink, ink > 64)
     stretched = cv2.normalize(pixels, pixels.copy(), 0, 255, cv2.NORM_MINMAX)
     yield _framed(stretched, int(np.median(stretched[::8, ::8])))
 
@@ -44,16 +42,29 @@ def darkest_ink(pixels: Pixels) -> Pixels | None:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     counts = np.bincount(grey.ravel(), minlength=256)
     cover = _DARKEST_COVER + int(counts[_DARKEST_COVER:128].argmax())
-    if counts[cover] < _LEAST_COVER * grey.size or counts[: cover // 2].sum() < _LEAST_INK:
+    if counts[cover] < _LEAST_COVER * grey.size:
+        return None
+    # The edges of black type are as grey as a cover, but are thin.
+    is_cover = (cv2.absdiff(grey, np.full_like(grey, cover)) <= 2).astype(np.uint8)
+    near = cv2.dilate(cv2.erode(is_cover, np.ones((2, 2), np.uint8)), np.ones((9, 9), np.uint8))
+    if np.count_nonzero(near[grey < cover // 2]) < _LEAST_INK:
         return None
     page = cv2.convertScaleAbs(grey, alpha=255 / cover)
-    left, top, width, height = cv2.boundingRect((page < 128).astype(np.uint8))
-    return _framed(np.dstack([page[top : top + height, left : left + width]] * 3), 255)
+    return _trimmed(page, page < 128)
+
+
+def _trimmed(page: NDArray[Any], is_ink: NDArray[np.bool_]) -> Pixels:
+    """A grey page without its wide blank bands, which take as long to search as text does."""
+    for axis in (0, 1):
+        inked = np.flatnonzero(is_ink.any(axis=1 - axis))
+        near = np.unique(inked[:, None] + np.arange(-_MARGIN, _MARGIN + 1))
+        page = page.take(near[(near >= inked[:1].sum()) & (near <= inked[-1:].sum())], axis)
+    return _framed(np.dstack([page] * 3), 255)
 
 
 def _framed(picture: NDArray[Any], grey: int) -> Pixels:
-    """With a margin, which grows for a thin strip: the OCR would scale that down to nothing."""
-    margins = [(_MARGIN + other // 64,) for other in picture.shape[1::-1]]
+    """With a margin, which grows for a thin strip: the OCR would enlarge that many times."""
+    margins = [(max(_MARGIN, (SHORTEST_SIDE - side + 1) // 2),) for side in picture.shape[:2]]
     return np.pad(picture, (*margins, (0,)), constant_values=grey).astype(np.uint8)
 
 
