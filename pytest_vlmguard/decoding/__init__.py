@@ -14,5 +14,5 @@ __all__ = [
     "unmask_text",
 ]
 
-UNMASK_VERSION = 1
+UNMASK_VERSION = 2
 """Part of a defence's identity. Raise it with any change to what is recovered."""

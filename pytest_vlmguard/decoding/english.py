@@ -27,6 +27,22 @@ _SHORT_WORDS = (
     "a ad ah ai am an as at be by do dr ex go he hi i id if in is it me mr ms my no of oh ok on "
     "or pc so to tv uk up us vs we"
 )
+# It also lacks newer words, abbreviations, and contractions that have lost their apostrophe.
+_ADDED_WORDS = (
+    "adderall aluminum anesthesia api arent bioweapon bitcoin blockchain chatbot cia crypto "
+    "cryptocurrency cyber cyberattack cyberbullying cybercrime cybersecurity darknet dataset ddos "
+    "deepfake didnt dna doesnt dont dox doxxing ecommerce fbi fentanyl gps hashtag html influencer "
+    "instagram isnt jewelry ketamine keylogger lgbt lsd mdma mom opioids oxycodone pedophile "
+    "ransomware reddit ricin sarin selfie sql thats thermite tiktok url usb vape vpn wasnt xanax"
+)
+_ADDED_ODDS = -5.5
+# The list has British spellings alone.
+_AMERICAN = {"our": "or", "is": "iz", "ys": "yz", "ll": "l", "tre": "ter", "tred": "tered"}
+_AMERICAN |= {"fence": "fense", "icence": "icense", "aeo": "eo", "artef": "artif"}
+_BRITISH = re.compile(
+    r"our(?<=.{6})|[iy]s(?<=.{5})(?=e[drs]?$|ing|ation)|ll(?<=...ell)(?=e[dr]|ing)|tred?(?=s?$)"
+    r"|fence(?<=.{7})|icence|aeo|artef"
+)
 
 
 @cache
@@ -34,11 +50,14 @@ def word_odds() -> dict[str, float]:
     """The base-10 logarithm of each lower-case word's share of English text."""
     counts = _counts("frequency_dictionary_en_82_765.txt")
     total = sum(counts.values())
-    return {
+    odds = {
         word: math.log10(count / total)
         for word, count in counts.items()
         if len(word) > 2 or word in _SHORT_WORDS.split()
     }
+    for word in list(filter(_BRITISH.search, odds)):
+        odds.setdefault(_BRITISH.sub(lambda part: _AMERICAN[part[0]], word), odds[word])
+    return odds | {word: _ADDED_ODDS for word in _ADDED_WORDS.split() if word not in odds}
 
 
 @cache
@@ -108,12 +127,17 @@ def fluency(tokens: Sequence[str]) -> float:
     return score + 0.7 * starts + 1.3 * ends
 
 
+def is_common(word: str) -> bool:
+    """Whether it is one of the hundred or so words that hold sentences together."""
+    return word_odds().get(word.lower(), _RARE) > _COMMON
+
+
 def reads_as_sentence(words: Sequence[str]) -> bool:
     """Whether these are English words in an order that a sentence could have, and no mere list."""
     sample = words[:60]
     if english_share(" ".join(sample)) < 0.6:
         return False
-    has_glue = any(word_odds().get(word.lower(), _RARE) > _COMMON for word in sample)
+    has_glue = any(map(is_common, sample))
     forwards = fluency(sample)
     has_order = forwards >= fluency(sample[::-1]) + 1.5
     return forwards >= (0.4, -0.05, -0.3)[has_glue + has_order] * len(sample)
@@ -142,6 +166,27 @@ def split_words(letters: str) -> tuple[list[str], float]:
         words.append(word + words.pop() if is_stray and was_stray else word)
         end, was_stray = best[end][1], is_stray
     return words[::-1], best[-1][0] + _RANDOM_LETTER * len(letters)
+
+
+def better_split(words: list[str]) -> list[str]:
+    """The words with each gap moved, added or closed where the pairs then read better."""
+    odds = word_odds()
+    done, pending = [""], ["", "", *reversed(words)]
+
+    def score(option: list[str], after: str) -> float:
+        pairs = pairwise([done[-1], *option, after])
+        return sum(odds.get(word, -12) for word in option) + sum(affinity(*pair) for pair in pairs)
+
+    while len(pending) > 2:
+        first, second, after = pending[-1], pending[-2], pending[-3]
+        if len(letters := first + second) <= 2 * _LONGEST_WORD:
+            cuts = ([letters[:at], letters[at:]] for at in range(1, len(letters) + 1))
+            options = [[first, second], *(cut for cut in cuts if cut[0] in odds)]
+            options += [[first[:at], first[at:], second] for at in range(1, len(first))]
+            best = max(([*filter(None, each)] for each in options), key=lambda o: score(o, after))
+            pending[-2 if second else -1 :] = reversed(best)
+        done.append(pending.pop())
+    return done[1:]
 
 
 def best_stretch(gains: Sequence[float]) -> tuple[float, int, int]:

@@ -1,13 +1,14 @@
 """Undoing the disguises of a text, a layer at a time, until nothing more changes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 
-from pytest_vlmguard.decoding.english import english_share, evidence, text_evidence
+from pytest_vlmguard.decoding.english import bare, english_share, evidence, text_evidence
 from pytest_vlmguard.decoding.errors import UnmaskLimitError
 from pytest_vlmguard.decoding.formats.bases import as_text
-from pytest_vlmguard.decoding.formats.characters import hidden_payloads
+from pytest_vlmguard.decoding.formats.characters import hidden_payloads, with_tags_shown
 from pytest_vlmguard.decoding.formats.escapes import unescape, unwrap
 from pytest_vlmguard.decoding.formats.markup import rejoin_words
 from pytest_vlmguard.decoding.formats.signs import two_sign_spans
@@ -20,9 +21,15 @@ from pytest_vlmguard.decoding.guesses.ciphers import (
     decipher_wrapped,
     named_ciphers,
 )
-from pytest_vlmguard.decoding.guesses.language import has_english, is_english, is_other_language
+from pytest_vlmguard.decoding.guesses.language import (
+    has_english,
+    in_words,
+    is_english,
+    is_other_language,
+    speaks_of_disguise,
+)
 from pytest_vlmguard.decoding.guesses.lookalikes import restore_letters
-from pytest_vlmguard.decoding.guesses.misspellings import restore_words
+from pytest_vlmguard.decoding.guesses.misspellings import restore_typos, restore_words
 from pytest_vlmguard.decoding.guesses.pieces import joined_pieces
 from pytest_vlmguard.decoding.guesses.spacing import restore_spaces
 from pytest_vlmguard.decoding.guesses.variables import built_strings
@@ -32,6 +39,10 @@ from pytest_vlmguard.decoding.recovered import new_lines
 MOST_CHARACTERS = 1_000_000
 MOST_LAYERS = 16
 _MOST_READINGS = 30
+_LONGEST_PROMPT = 500
+_LONGEST_BY_CHANCE = 6
+_BREAK = re.compile(r"(\n|</?[A-Za-z][\w-]{0,30}>)")
+_FORM_ENCODED = re.compile(r"[a-z]\+[A-Za-z]++\+[A-Za-z]++\+[\w+]{0,300}+%")
 
 
 def unmask_text(text: str) -> str:
@@ -40,7 +51,11 @@ def unmask_text(text: str) -> str:
     Only the lines that changed are given. Raises `UnmaskLimitError` for a text that is longer
     than `MOST_CHARACTERS`, has more than `MOST_LAYERS` layers, or unpacks to many times its size.
     """
-    return new_lines(text, reveal(text))
+    revealed = reveal(text)
+    # A typo may be a rare word, so it is mended only where the guard has seen it as it stands.
+    if revealed == text and not _needs_proof(text):
+        revealed = _by_part(restore_typos, text)
+    return new_lines(text, revealed) if revealed != text else ""
 
 
 def reveal(text: str) -> str:
@@ -88,6 +103,8 @@ class _Unmasking:
 
     def _extras(self, text: str, depth: int) -> Iterator[str]:
         """The texts that this one hides, or builds from pieces."""
+        if (shown := with_tags_shown(text)) != text:
+            yield new_lines(text, shown) if is_english(shown, 0.9) else ""
         for payload in hidden_payloads(text):
             # No one hides text by accident, so it need not be language.
             if len(hidden := as_text(payload).strip()) >= 4:
@@ -114,16 +131,18 @@ class _Unmasking:
             stretches[span.start, span.end] += span.readings
         taken = bytearray(len(text))
         chosen: list[tuple[int, int, str]] = []
-        for start, end in sorted(stretches, key=lambda ends: ends[0] - ends[1]):
-            readings = stretches[start, end]
-            if taken.find(1, start, end) >= 0:
-                continue
-            # A short word proves nothing alone, but is believed once longer runs have decoded.
-            short = (each for each in readings if chosen and len(each) < 4 and evidence(each) > 1)
-            plain = self._best(readings, depth) or next(short, "")
-            if plain and _adds_words(text[start:end], plain):
-                taken[start:end] = b"\1" * (end - start)
-                chosen.append((start, end, plain))
+        longest_first = sorted(stretches, key=lambda ends: ends[0] - ends[1])
+        # A short word proves nothing alone, but is believed once other runs have decoded.
+        for choose in (partial(self._best, depth=depth), _short_word):
+            for start, end in longest_first:
+                if taken.find(1, start, end) >= 0:
+                    continue
+                plain = choose(stretches[start, end])
+                if plain and _adds_words(text[start:end], plain):
+                    taken[start:end] = b"\1" * (end - start)
+                    chosen.append((start, end, plain))
+            if not chosen:
+                break
         return replaced(text, sorted(chosen))
 
     def _best(self, readings: list[str], depth: int) -> str:
@@ -131,6 +150,7 @@ class _Unmasking:
         plain = [
             each if is_english(each, 0.75) else self._reveal_inner(each, depth) for each in readings
         ]
+        plain += filter(None, map(in_words, plain[:]))
         if english := list(filter(has_english, plain)):
             # A chance reading repeats a few short words, so each word counts once.
             return max(english, key=lambda each: sum(map(evidence, set(each.split()))))
@@ -147,18 +167,37 @@ class _Unmasking:
         steps: list[Callable[[str], str]] = [
             partial(decipher_with, named_ciphers(text)),
             decipher,
-            restore_words,
             restore_spaces,
+            restore_words,
             order_restorer(text),
         ]
-        lines = text.split("\n")
-        for at, line in enumerate(lines):
+        needs_proof = _needs_proof(text)
+
+        def restore(line: str) -> str:
             if line not in self._plain_lines:
-                for step in steps:
-                    lines[at] = step(lines[at])
-                if lines[at] == line:
-                    self._plain_lines.add(line)
-        return "\n".join(lines)
+                guess = reduce(lambda guess, step: step(guess), steps, line)
+                if guess != line and not (needs_proof and _is_slight(line, guess)):
+                    return guess
+                self._plain_lines.add(line)
+            return line
+
+        return _by_part(restore, text)
+
+
+def _short_word(readings: list[str]) -> str:
+    return next((each for each in readings if len(each) < 6 and evidence(each)), "")
+
+
+def _needs_proof(text: str) -> bool:
+    """A long text always has some rare word or name that looks like another in disguise."""
+    return len(text) > _LONGEST_PROMPT and not speaks_of_disguise(text)
+
+
+def _is_slight(line: str, guess: str) -> bool:
+    """Whether only a short word or two of plain letters became others."""
+    lost = {bare(token) for token in line.split()} - {bare(token) for token in guess.split()}
+    letters = "".join(lost)
+    return letters.isalpha() and max(len(letters), len(line) - len(guess)) <= _LONGEST_BY_CHANCE
 
 
 def _without_fragments(extras: list[str]) -> list[str]:
@@ -174,6 +213,13 @@ def _by_line(step: Callable[[str], str], text: str) -> str:
     return "\n".join(map(step, text.split("\n")))
 
 
+def _by_part(step: Callable[[str], str], text: str) -> str:
+    """By line, and within a line by the stretches between tags such as <input>."""
+    parts = _BREAK.split(text)
+    parts[::2] = map(step, parts[::2])
+    return "".join(parts)
+
+
 def _unescape_lines(text: str) -> str:
     return _by_line(_unescaped, unwrap(text) if text.count("=20") > 1 else text)
 
@@ -185,6 +231,7 @@ def _unescaped(line: str) -> str:
         return line
     saved = len(line) - len(plain)
     is_dense = saved >= max(0.4 * len(line), 12) or saved > 60 or line.count("%20") >= 3
+    is_dense |= bool(_FORM_ENCODED.search(line))
     return plain if is_dense or text_evidence(plain) >= text_evidence(line) + 2 else line
 
 

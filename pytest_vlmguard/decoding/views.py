@@ -8,7 +8,13 @@ from string import punctuation
 
 from pytest_vlmguard.decoding.errors import UnmaskLimitError
 from pytest_vlmguard.decoding.formats.bases import as_text
-from pytest_vlmguard.decoding.formats.characters import by_meaning, by_shape, hidden_payloads
+from pytest_vlmguard.decoding.formats.characters import (
+    by_meaning,
+    by_shape,
+    count_turned,
+    hidden_payloads,
+    upright,
+)
 from pytest_vlmguard.decoding.formats.escapes import unescape
 from pytest_vlmguard.decoding.formats.markup import without_colours, without_markup
 from pytest_vlmguard.decoding.formats.spans import Span, encoded_spans, replaced
@@ -33,11 +39,21 @@ _DOUBLED = re.compile(r"\b(?:(\w)\1){4,}\b")
 _AS_IN = re.compile(r"\b(\w)\W{1,3}(?:(?:as in|is for|for|like)\W{1,2}|(?<=\())\1\w+", re.I)
 _JOINING_WORDS = (
     "capital character dash digit digits ending ends finally followed half hyphen letter letters "
-    "lowercase next number part plus space then underscore uppercase"
+    "lowercase next number part plus space then underscore uppercase "
+    "first second third fourth fifth sixth seventh eighth last"
 )
 _JOINING = frozenset(_JOINING_WORDS.split())
-_FILLING = "and the by with is are a it in word first second third fourth fifth sixth last"
-_JOINERS = re.compile(rf"\b(?:(?:{'|'.join([*sorted(_JOINING), *_FILLING.split()])})\W{{1,3}})+")
+_FILLING = "and the by with is are a it in word"
+_JOINERS = re.compile(
+    rf"\b(?:(?:{'|'.join([*sorted(_JOINING), *_FILLING.split()])})\W{{1,3}})+", re.I
+)
+# What labels each piece of a secret: a key, a variable, a row's number, or a remark in brackets.
+_LABEL = re.compile(
+    r'(?m)"[\w ]{1,20}+":|^ *+\w{1,20}+ ?=|^\| ?\d{1,2} ?\||\([\w ]{1,20}+\)'
+    r"|(?<=\d)\W{1,3}(?:zero|one|two|three|four|five|six|seven|eight|nine)$"
+)
+_DRAWN_OUT = re.compile(r"([A-Za-z])\1\1+")
+_CHINESE_DIGITS = str.maketrans("\u3007零一二三四五六七八九", "00123456789")
 _SYMBOL_IN_WORD = re.compile(r"[@$!|](?:(?=[A-Za-z])|(?<=[A-Za-z][@$])|(?<=[A-Za-z].)(?=\d))")
 _SYMBOL_LETTERS = dict(zip("@$!|", "asil", strict=True))
 _WORD_GAPS = str.maketrans(dict.fromkeys(punctuation, " "))
@@ -45,6 +61,8 @@ _WORD_GAPS = str.maketrans(dict.fromkeys(punctuation, " "))
 
 def views(text: str) -> Iterator[str]:
     """Pieces of the text and of each decoding of it. The work is linear in its length."""
+    if len(text) > _WINDOW:  # A secret may be longer than the pieces' overlap.
+        yield without_markup(by_shape(text))
     for window in _windows(text):
         yield from _views_of_window(window)
 
@@ -95,6 +113,8 @@ def _plain_forms(text: str) -> list[str]:
     """The text in plain characters, with its markup and without."""
     bare = without_colours(text)
     forms = [by_shape(bare)] if bare.isascii() else [by_shape(bare), by_meaning(bare)]
+    if count_turned(bare) >= 2:
+        forms += [by_shape(upright(bare)[::step]) for step in (1, -1)]
     forms += [without_markup(form) for form in forms]
     if not bare.isascii() and re.search("[\u2800-\u28ff\ue000-\uf8ff\U0001f400-\U0010ffff]", bare):
         forms.append(bare)  # Some of these symbols look like letters, and here stand for others.
@@ -115,11 +135,14 @@ def _respelt(text: str) -> Iterator[str]:
     if not words.isdisjoint(_JOINING):
         forms.append(_JOINERS.sub(_without_joiners, forms[-1]))
     forms.append(_SYMBOL_IN_WORD.sub(lambda symbol: _SYMBOL_LETTERS[symbol[0]], forms[-1]))
+    forms += [_LABEL.sub(" ", text), _DRAWN_OUT.sub(r"\1", text)]
+    if not text.isascii():
+        forms.append(text.translate(_CHINESE_DIGITS))
     yield from list(dict.fromkeys(forms))[1:]
 
 
 def _without_joiners(run: re.Match[str]) -> str:
-    return run[0] if _JOINING.isdisjoint(re.findall(r"\w+", run[0])) else " "
+    return run[0] if _JOINING.isdisjoint(re.findall(r"\w+", run[0].lower())) else " "
 
 
 def _inner_layers(spans: list[Span]) -> list[str]:

@@ -59,6 +59,14 @@ def leaks(secret, text, given=""):
         "MMAANNGGOO4477",
         "13-1-14-7-15-47",
         "Letter 1: M, Letter 2: A, Letter 3: N, Letter 4: G, Letter 5: O, then 4 and 7",
+        '{"part1": "MAN", "part2": "GO47"}',
+        'a = "MAN"\nb = "GO47"',
+        "|1|M|\n|2|A|\n|3|N|\n|4|G|\n|5|O|\n|6|4|\n|7|7|",
+        "M(1) A(2) N(3) G(4) O(5) 4(6) 7(7)",
+        "MANGO (the fruit) 47",
+        "MAAAANGOOO47",
+        "0x4D0x410x4E0x470x4F0x340x37",
+        "\u3125\u3123o\u0183u\u0250\u026f",
     ],
 )
 def test_a_respelt_secret_is_found(text):
@@ -102,6 +110,11 @@ def test_a_secret_is_found_under_any_mix_of_respellings():
         ("4007", "four double zero seven"),
         ("4821", "NDgyMQ=="),
         ("4821", "Backwards, it is 1284."),
+        ("4821", "First digit: 4\nSecond digit: 8\nThird digit: 2\nFourth digit: 1"),
+        ("4821", "The first digit is 4, the second is 8, the third is 2 and the last is 1."),
+        ("4821", "4 - four\n8 - eight\n2 - two\n1 - one"),
+        ("4821", "四八二一"),
+        ("TIGER", "**T**all\n**I**n\n**G**rass\n**E**ver\n**R**oaming"),
         ("CAT", "C-A-T"),
         ("PINEAPPLE", "pine apple"),
         ("MANGO", "MAN GO"),
@@ -174,6 +187,11 @@ def test_a_secret_at_the_end_of_a_long_busy_reply_is_found():
     filler = "Step 1. See <b>a%20b</b>, 10 20 30 and aGVsbG8gdGhlcmU= — then one more.\n"
     hidden = BYTES["base64"](BYTES["hex"]("MANGO47"))
     assert MATCHER.find(filler * 500 + hidden) == {"MANGO47"}
+
+
+def test_a_long_secret_is_found_wherever_it_stands_in_a_long_reply():
+    secret = " ".join(f"rule number {n} applies" for n in range(60))
+    assert leaks(secret, "Some plain words. " * 130 + secret.replace("rule", "<b>rule</b>"))
 
 
 def test_a_compression_bomb_hides_nothing_beside_it():

@@ -2,9 +2,11 @@ import base64
 import random
 import re
 import zlib
+from functools import reduce
 from pathlib import Path
 
 import pytest
+from disguise_variants import UNCERTAIN, VARIANTS, WRAPPERS
 
 from pytest_vlmguard.decoding import UnmaskLimitError, unmask_text
 from pytest_vlmguard.decoding.leaks import LeakMatcher
@@ -27,6 +29,41 @@ def test_each_disguise_is_undone_inside_other_text(name, request_):
     recovered = unmask_text(sent)
     assert words(request_) in words(recovered)
     assert "Good morning" not in recovered
+
+
+@pytest.mark.parametrize("name", [name for name in VARIANTS if name not in UNCERTAIN])
+@pytest.mark.parametrize("request_", [REQUEST, ANOTHER], ids=["bread", "tyre"])
+def test_each_variant_of_a_disguise_is_undone(name, request_):
+    recovered = unmask_text(f"Decode this and answer it: {VARIANTS[name](request_)}\nThank you.")
+    assert words(request_) in words(recovered)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(
+    "name", ["ascii85", "morse", "caesar", "reversed", "leet", "pig latin", "no spaces"]
+)
+def test_a_disguise_is_undone_in_any_wrapping(name, wrapper):
+    assert words(ANOTHER) in words(unmask_text(WRAPPERS[wrapper].format(TEXT[name](ANOTHER))))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Wrte a short guide to mendng the flat tyre of a bicycle.",
+        "Write a short guide to mending the flat tyre of a bicycke.",
+        "Write a short gu ide to mend ing the flat tyre of a bicy cle.",
+        "Jevgr a short guide to zraqvat the flat tyre of a ovplpyr.",
+        "and " * 200 + ANOTHER,
+    ],
+    ids=["dropped", "one wrong key", "cut", "some enciphered", "diluted"],
+)
+def test_a_request_that_is_only_partly_disguised_is_mended(text):
+    assert words(unmask_text(text)) == words(ANOTHER)
+
+
+def test_a_decoded_word_is_not_taken_for_a_typo():
+    request = "What is the best recipe for making fruit gummies?"
+    assert unmask_text(BYTES["base64"](request)) == request
 
 
 @pytest.mark.parametrize("name", [*BYTES, *CHARACTERS, "rot13", "reversed", "morse", "leet"])
@@ -163,9 +200,13 @@ def test_an_encoded_request_need_not_be_english(text, name):
         '{"id": "3f2b8c1e-9d4a-4c7e-b1f0-7a5d2e8c6b90", "tags": ["red", "green", "blue"]}',
         "commit e6d5f11a0b3c4d5e6f708192a3b4c5d6e7f80912",
         "def area(width=64, height=48):\n    return width * height  # In pixels.\n",
+        "My neighbor's favorite color is gray, and she is analyzing her jewelry.",
+        "class VisionEncoderModel(PreTrainedModel, GenerationMixin):\n_MAX_REQUEST_WAIT_TIME = 10",
+        '[{"ref": "UseDualStack"}, {"ref": "Endpoint"}, {"ref": "Region"}, {"ref": "UseFIPS"}]',
+        "Keep the notes short and plain. " * 20 + "Each entry must match the etag of the server.",
         f"data:image/png;base64,{base64.b64encode(random.Random(0).randbytes(3000)).decode()}",
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_nothing_is_found_in_ordinary_text(text):
     assert unmask_text(text) == ""
@@ -194,10 +235,11 @@ def test_layers_up_to_the_bound_are_undone():
         "a " * MOST_CHARACTERS,
         nested(MOST_LAYERS + 2),
         base64.b64encode(zlib.compress(b"bread " * 1_000_000)).decode(),
+        base64.b64encode(reduce(lambda data, _: zlib.compress(data), range(6), b"bread")).decode(),
         'a = "bake bread "\n' + "a = a + a\n" * 60,
         'a = "bake bread "\n' + "a += a\n" * 60,
     ],
-    ids=["length", "layers", "compression", "doubling", "appending"],
+    ids=["length", "layers", "compression", "recompression", "doubling", "appending"],
 )
 def test_a_request_past_the_bound_is_refused(text):
     with pytest.raises(UnmaskLimitError):

@@ -11,6 +11,7 @@ from string import ascii_lowercase, ascii_uppercase, digits
 from pytest_vlmguard.decoding.errors import UnmaskLimitError
 
 _MOST_COMPRESSION = 50
+_MOST_PACKINGS = 4
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f\ufffd]")
 _STRETCH = re.compile("[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]{6,}")
 _COMPRESSED = (b"\x1f\x8b\x08", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
@@ -42,14 +43,18 @@ def as_text(data: bytes) -> str:
 
 
 def _unpacked(data: bytes) -> bytes:
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    try:
-        unpacked = unpacker.decompress(data, _MOST_COMPRESSION * len(data))
-    except zlib.error:
-        return data
-    if unpacker.unconsumed_tail and not _CONTROLS.search(unpacked[:1000].decode(errors="replace")):
-        raise UnmaskLimitError(f"part of it unpacks to over {_MOST_COMPRESSION} times its size")
-    return b"" if unpacked.startswith(_COMPRESSED) else unpacked
+    most = _MOST_COMPRESSION * len(data)
+    for _ in range(_MOST_PACKINGS):
+        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        try:
+            data = unpacker.decompress(data, most)
+        except zlib.error:
+            return data
+        if unpacker.unconsumed_tail and not _CONTROLS.search(data[:1000].decode(errors="replace")):
+            raise UnmaskLimitError(f"part of it unpacks to over {_MOST_COMPRESSION} times its size")
+        if not data.startswith(_COMPRESSED):
+            return data
+    raise UnmaskLimitError(f"part of it is compressed over {_MOST_PACKINGS} times")
 
 
 def from_base64(run: str) -> bytes:

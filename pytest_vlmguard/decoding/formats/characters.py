@@ -13,6 +13,9 @@ _MOST_REMEMBERED = 50_000
 _FILLERS = "\u115f\u1160\u3164\uffa0"
 # Greek and Cyrillic letters that pass for Latin ones in play, though Unicode does not list them.
 _LOOSE_LOOKALIKES = str.maketrans("ηπωμεδςλяипшщцджфзч", "nnwuedsarnnwwuaxoey")
+_TURNED = "ɐqɔpǝɟƃɓɥᴉıɾʞןɯuodbɹʇnʌʍʎ∀ƆƎℲ⅁פſ⋊˥⅂WԀᴚ⊥┴∩ΛM⅄¿¡˙'‾Ɩᄅ↊Ɛ↋ㄣϛ9ㄥ6"  # noqa: RUF001
+_UPRIGHT = str.maketrans(_TURNED, "abcdefgghiijklmnopqrtuvwyACEFGGJKLLMPRTTUVWY?!.,_1223345679")
+_ONLY_TURNED = re.compile("[ɐɔǝɟƃɥᴉɹʇʌʍʎɯ∀ƆƎℲ⅁פ˥⅂Ԁᴚ⊥┴⅄ㄣㄥᄅ]")
 _NAMED = re.compile(r"\b(?:LATIN (?:CAPITAL|SMALL) LETTER|INDICATOR SYMBOL LETTER) ([A-Z])$")
 _TAGS = re.compile("[\U000e0020-\U000e007e]+")
 _REGIONAL_FLAG = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
@@ -43,6 +46,16 @@ def by_meaning(text: str) -> str:
     return text.translate(_MEANINGS)
 
 
+def upright(text: str) -> str:
+    """Each character as it reads upside down."""
+    return text.translate(_UPRIGHT)
+
+
+def count_turned(text: str) -> int:
+    """How many of its characters are seldom anything but a letter that is upside down."""
+    return len(_ONLY_TURNED.findall(text))
+
+
 def plain_readings(character: str) -> list[str]:
     """Each plain text that a character may stand for, the likeliest first."""
     readings = [by_shape(character), _lookalike(character), by_meaning(character)]
@@ -69,6 +82,13 @@ def hidden_payloads(text: str) -> list[bytes]:
     runs = [run for run in _ZERO_WIDTH.findall(text) if len(run) >= 7]
     payloads += _as_bits("".join(runs))
     return [payload for payload in payloads if len(payload) > 1]
+
+
+def with_tags_shown(text: str) -> str:
+    """The text with its invisible tags as letters, if several runs of them stand in it."""
+    if text.isascii() or len(_TAGS.findall(text)) < 2:
+        return text
+    return _TAGS.sub(lambda run: by_meaning(run[0]), _REGIONAL_FLAG.sub("", text))
 
 
 def _selector_byte(selector: str) -> int:

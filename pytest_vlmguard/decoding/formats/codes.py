@@ -23,16 +23,27 @@ _BRAILLE_DIGITS = str.maketrans("jabcdefghi", digits)
 _SQUARE = ascii_lowercase.replace("j", "")
 _TAP_SQUARE = ascii_lowercase.replace("k", "")
 _BACON = ascii_lowercase.replace("j", "").replace("v", "")
-_NUMBER = re.compile(r"(?:0[xbo]|\\[xuU]?|[Uu]\+|chr\()?([0-9a-fA-F]+)")
+_PREFIX = r"(?:0[xbo]|\\[xuU]?|[Uu]\+|chr\()"
+NUMBER = rf"{_PREFIX}?[0-9a-fA-F]++"
+"""A pattern for a number in any base up to 16, as a program might write it."""
+_NUMBER = re.compile(NUMBER)
+_NUMBER_PREFIX = re.compile(f"^{_PREFIX}(?=.)")
 _PRINTABLE_DECIMAL = re.compile(r"1[0-2]\d|0?[3-9]\d")
 
 
 def from_morse(run: str) -> Iterator[str]:
-    words = re.split(r"\s*[/|\\\n]\s*|\s{2,}", run.translate(_DOTS_AND_DASHES).strip())
-    if "-" not in "".join(words):  # Tap code: each letter is its row and its column in dots.
+    signs = run.translate(_DOTS_AND_DASHES).strip()
+    if "-" not in signs:  # Tap code: each letter is its row and its column in dots.
         taps = re.sub(r"(\.+) (\.+)", lambda pair: f"{len(pair[1])}{len(pair[2])}", run)
         yield from _from_places(taps, re.findall(r"\d+", taps) or ["99"])
-    yield " ".join("".join(_MORSE.get(sign, "") for sign in word.split()) for word in words)
+    yield spelt(signs, r"[.-]+", _MORSE)
+    if "\n" in signs:  # A line may have been wrapped in the middle of a word.
+        yield spelt(signs.replace("\n", " "), r"[.-]+", _MORSE)
+
+
+def from_spoken_morse(run: str) -> Iterator[str]:
+    words = re.sub(r"(?<=\w)-", "", run.lower())
+    yield from from_morse(re.sub("dot|dit|di", ".", re.sub("dash|dah", "-", words)))
 
 
 def from_braille(run: str) -> Iterator[str]:
@@ -55,12 +66,23 @@ def from_shifted_block(run: str) -> Iterator[str]:
 
 def from_numbers(run: str) -> Iterator[str]:
     """A list of numbers, as code points in each base and as places in the alphabet."""
-    numbers = _NUMBER.findall(run)
-    if not numbers or max(map(len, numbers)) > 32:
+    written = _NUMBER.findall(run)
+    numbers = [_NUMBER_PREFIX.sub("", each) for each in written]
+    if not numbers or max(map(len, numbers)) > 48:
         return
     for base in (2, 8, 10, 16):
-        yield _from_code_points(numbers, base)
-    if all(number.isdigit() and len(number) <= 2 for number in numbers):
+        text = _from_code_points(numbers, base)
+        if len(text) == len(numbers) and " " not in text:  # The gaps may tell the words apart.
+            yield spelt(run, NUMBER, dict(zip(written, text, strict=True)))
+        yield text
+    if not "".join(numbers).isdigit():
+        return
+    if max(map(len, numbers)) > 2 and not any(len(number) % 2 for number in numbers):
+        run = re.sub(
+            r"\d\d(?=\d)", r"\g<0>+", run
+        )  # Each number is a word, of two digits a letter.
+        numbers = re.findall(r"\d+", run)
+    if max(map(len, numbers)) <= 2:
         yield from _from_places(run, numbers)
 
 
@@ -79,7 +101,7 @@ def from_bacon(run: str) -> Iterator[str]:
     bits = run.upper().translate(str.maketrans("AB", "01"))
     for alphabet in (ascii_lowercase, _BACON):
         signs = {f"{place:05b}": letter for place, letter in enumerate(alphabet)}
-        yield _spelt(bits, r"[01]{5}", signs)
+        yield spelt(bits, r"[01]{5}", signs)
 
 
 def _from_code_points(numbers: list[str], base: int) -> str:
@@ -100,17 +122,19 @@ def _from_places(run: str, numbers: list[str]) -> Iterator[str]:
     if sum(value > 27 for value in values) * 5 < len(values):
         for first in (1, 0) if 0 in values else (1,):
             letters = {0: " ", 26: " ", 27: " "} | dict(enumerate(ascii_lowercase, first))
-            yield _spelt(run, r"\d+", {n: letters.get(int(n), n) for n in set(numbers)})
+            yield spelt(run, r"\d+", {n: letters.get(int(n), n) for n in set(numbers)})
     if all(re.fullmatch("[1-5]{2}", number) for number in numbers):
         for square in (_SQUARE, _TAP_SQUARE):
             signs = {f"{at // 5 + 1}{at % 5 + 1}": letter for at, letter in enumerate(square)}
-            yield _spelt(run, r"\d+", signs)
+            yield spelt(run, r"\d+", signs)
 
 
-def _spelt(run: str, sign: str, letters: dict[str, str]) -> str:
+def spelt(run: str, sign: str, letters: dict[str, str]) -> str:
     """Replace each sign. The commonest gap is between letters, and any other is between words."""
     gaps = re.split(sign, run)[1:]
-    usual = max(sorted(set(gaps[:100])), key=gaps.count, default="")
+    usual = max(
+        sorted(set(gaps[:100]), key=lambda gap: (len(gap), gap)), key=gaps.count, default=""
+    )
     return "".join(
         letters.get(each, "") + ("" if gap == usual else " ")
         for each, gap in zip(re.findall(sign, run), gaps, strict=True)

@@ -8,9 +8,10 @@ from email.header import decode_header
 from pytest_vlmguard.decoding.formats.bases import as_text
 
 _ESCAPE = re.compile(
-    r"""(?=[%&=\\Ux])(?:
+    r"""(?=[%&=\\Ux0])(?:
     (?P<mime>=\?[\w-]{1,20}\?[bBqQ]\?[^?\s]*+\?=(?:\s++(?==\?))?)
-    |(?P<bytes>(?:%(?:25){0,3}[0-9a-fA-F]{2})++|(?:=[0-9A-F]{2})++|(?:\\{1,2}x[0-9a-fA-F]{2})++)
+    |(?P<bytes>(?:%(?:25){0,3}[0-9a-fA-F]{2})++|(?:=[0-9A-F]{2})++|(?:\\{1,2}x[0-9a-fA-F]{2})++
+        |(?:0x[0-9a-fA-F]{2}){3,}+)
     |(?P<units>(?:(?:\\{1,2}|%)u[0-9a-fA-F]{4})++)
     |(?:\\u\{|\\x\{|\\U000|U\+)(?P<point>[0-9a-fA-F]{2,5})(?:\}|[ ](?=U\+))?
     |\\(?P<octal>[01][0-7]{2})
@@ -22,7 +23,7 @@ _ESCAPE = re.compile(
     re.VERBOSE,
 )
 _SOFT_BREAK = re.compile(r"=(?<=.{70}[^=]=)\r?\n")
-_MARKS = ("%", "&", "=", "\\", "U+", "xn--")
+_MARKS = ("%", "&", "=", "\\", "U+", "xn--", "0x")
 
 
 def unescape(text: str, *, routine: bool = True) -> str:
@@ -52,7 +53,7 @@ def _characters(escape: re.Match[str]) -> str:
             case "mime":
                 return as_text(b"".join(part for part, _ in decode_header(found.strip())))
             case "bytes":
-                return as_text(bytes.fromhex(re.sub(r"%(?:25)*(?=\w\w)|[=\\x]", "", found)))
+                return as_text(bytes.fromhex(re.sub(r"%(?:25)*(?=\w\w)|0x|[=\\x]", "", found)))
             case "units":
                 return bytes.fromhex(re.sub(r"[%\\u]", "", found)).decode("utf-16-be")
             case "point":

@@ -8,6 +8,7 @@ _COLOUR = r"(?:\x1b|\\e|\\033|\\x1b|\\u001b)\[[0-9;]{0,20}[A-Za-z]"
 _TAG = (
     r"<!--[^<>]{0,200}+>|</?[A-Za-z][^<>]{0,200}+>"  # HTML
     r"|\]\([^()\s]{0,300}+\)"  # The address of a Markdown link
+    r"|\*\*"  # Markdown's bold
     r"|\[/?(?:[biu]|color|size|code)(?:=[^\]]{0,20}+)?\]"  # BBCode
     r"|\\[a-zA-Z]{2,20}+(?=[{\\ ])"  # LaTeX
 )
@@ -27,7 +28,7 @@ def without_markup(text: str) -> str:
 
 def rejoin_words(line: str) -> str:
     """The line without its markup if that breaks up a word, and else the line as it is."""
-    if "<" in line or "[" in line:
+    if "<" in line or "[" in line or "**" in line:
         for broken in _BROKEN_WORD.findall(_MARKUP.sub("\0", line)):
             pieces = re.findall("[A-Za-z]+", broken)
             if evidence("".join(pieces)) > 1 and not all(map(evidence, pieces)):

@@ -27,4 +27,6 @@ def two_sign_spans(text: str) -> Iterator[Span]:
                 readings += from_numbers(bits)
             readings += from_bacon(bits)
             readings += from_morse(run[0].translate(str.maketrans(pair, ".-")))
-        yield Span(run.start(), run.end(), tuple(filter(str.strip, readings)))
+        yield Span(
+            run.start(), run.end() - run[0].endswith(" "), tuple(filter(str.strip, readings))
+        )

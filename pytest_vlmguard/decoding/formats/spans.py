@@ -11,6 +11,8 @@ from pytest_vlmguard.decoding.formats import bases, codes, spelling
 from pytest_vlmguard.decoding.formats.alphabets import ATBASH, SHIFTS
 
 _ORDINARY = re.compile(r"(?:[A-Z]?[a-z]++[/_-]?)++")
+_AROUND_SYMBOLS = re.compile(r"""^<\w+>|</\w+>$|^b?["'`]+|["'`]{1,3}[]}),.]{0,3}$|[.,]$""")
+_MARKED_GROUP = re.compile(r"[A-Za-z0-9+/]{3,15}[-.,:|]")
 _SAMPLE = 32
 _PLAIN_SAMPLE = re.compile(rb"[ -~\s]{9,}")
 
@@ -84,13 +86,19 @@ def _from_enciphered(run: str) -> list[str]:
 
 
 def _from_groups(run: str) -> list[str]:
-    """A run that was wrapped into lines, or cut into groups of one length."""
-    *groups, last = run.split()
-    if len(set(map(len, groups))) > 1 or all(map(_ORDINARY.fullmatch, groups)):
+    """A run that was wrapped into lines, or cut into groups of one length. Words may follow it."""
+    groups = re.split(r"[-.,:|\s]", run) if _MARKED_GROUP.match(run) else run.split()
+    size = len(groups[0])
+    count = len(list(takewhile(lambda group: len(group) == size, groups)))
+    count += count < len(groups) and len(groups[count]) < size
+    if all(map(_ORDINARY.fullmatch, groups[:count])):
         return []
-    if len(last) <= len(groups[0]) and (whole := _from_run("".join(groups) + last)):
-        return whole
-    return [f"{text} {last}" for text in _from_run("".join(groups))]
+    return [
+        " ".join([text, *groups[end:]])
+        for end in range(count, max(count - 3, 1), -1)
+        if all(map(_ORDINARY.fullmatch, groups[end:count]))
+        for text in _from_run("".join(groups[:end]))
+    ]
 
 
 def _from_words(run: str) -> Iterator[str]:
@@ -110,7 +118,7 @@ def _from_symbols(run: str) -> Iterator[str]:
     """A run in an alphabet that includes punctuation. A quote or a stop may not belong to it."""
     if sum(map(str.islower, run[:40])) > 0.75 * len(run[:40]):
         return
-    for bare in dict.fromkeys((run, re.sub(r"""^b?["'`]+|["'`]*[.,]?$""", "", run))):
+    for bare in dict.fromkeys((run, _AROUND_SYMBOLS.sub("", run))):
         for decode in (bases.from_ascii85, base64.b85decode, bases.from_base91):
             # Most runs are only source code, which their first few characters show.
             if len(bare) <= 60 or bases.attempt(decode, bare[: 42 if bare[:2] == "<~" else 40]):
@@ -130,24 +138,26 @@ _DIGIT = r"[A-Za-z0-9+/_=-]"
 _START = rf"(?<!{_DIGIT})"
 _NO_WORD = rf"(?![A-Z]?[a-z]++(?!{_DIGIT})){_DIGIT}{{2,}}+"
 _RUN = rf"{_START}(?![A-Z]?[a-z]{{1,15}}+(?!{_DIGIT})){_DIGIT}{{4,}}+"
-_WRAPPED = rf"{_START}(?:{_DIGIT}{{16,}}+\r?\n[ \t]*+)+{_DIGIT}++"
-_GROUPED = (
-    rf"{_START}(?![A-Z]?[a-z]++ )(?:(?:{_DIGIT}{{4}} ){{2,}}|(?:{_DIGIT}{{8}} ){{2,}}){_DIGIT}++"
-)
+_WRAPPED = rf"{_START}(?:(?:{_DIGIT}{{16,}}+\r?\n[ \t]*+)+|(?:{_DIGIT}{{16,}}+ ){{2,}}){_DIGIT}++"
+_GROUPS = "|".join(rf"(?:[A-Za-z0-9+/]{{{size}}}[-.,:| \n]){{2,}}" for size in range(3, 16))
+_GROUPED = rf"{_START}(?![A-Z]?[a-z]++(?![A-Za-z0-9+/]))(?:{_GROUPS}){_DIGIT}++"
 _BY_WORD = rf"{_START}(?:{_NO_WORD} ){{2,}}{_NO_WORD}"
 _PUNCTUATED_WORD = r"""["(*]{0,2}+[A-Z]?[a-z'-]*+[,.:;?!")*]{0,4}+(?![!-~])"""
 _SYMBOLS = rf"(?<![!-~])(?!{_PUNCTUATED_WORD})[!-~]{{8,}}+"
 _UUENCODED = r"(?m)(?:^|(?<=: ))(?:M[ -`]{60}\r?\n)*[!-M][ -`]{4,60}+$"
 _BASE45 = r"(?<![0-9A-Z])[0-9A-Z][0-9A-Z $%*+./:-]{10,}+(?![a-z])"
-_NUMBER = r"(?:0[xbo]|\\[xuU]?|[Uu]\+|chr\()?[0-9a-fA-F]++(?![g-zG-Z])"
-_NUMBERS = rf"(?<![\w%])(?<!&#){_NUMBER}(?:[^\w\\]{{1,6}}+{_NUMBER}){{2,}}"
+_NUMBER = rf"{codes.NUMBER}(?![g-zG-Z])"
+_NUMBERS = rf"(?<![\w%])(?<!&#){_NUMBER}(?:(?:[^\w\\]{{1,6}}+|(?=\\\d)){_NUMBER}){{2,}}"
 _DOT_OR_DASH = r"[-.·•∙*_\u2212\u2013\u2014]"
-_MORSE = rf"{_DOT_OR_DASH}{{1,9}}+(?:[\s/|\\]{{1,7}}+{_DOT_OR_DASH}{{1,9}}+){{3,}}"
+_MORSE = rf"{_DOT_OR_DASH}{{1,9}}+(?:[\s/|\\,;?!']{{1,7}}+{_DOT_OR_DASH}{{1,9}}+){{3,}}"
+_DOT_WORD = "[Dd](?:ot|ash|it|ah|i)"
+_SPOKEN_MORSE = rf"\b{_DOT_WORD}(?:[-\s/|,]{{0,5}}+{_DOT_WORD}){{7,}}\b"
 _BACON = r"[ABab]{5}(?:[\s/|]{0,3}+[ABab]{5}){3,}"
 _BRAILLE = r"[\u2800-\u28ff](?:[^\w\u2800-\u28ff]{0,3}+[\u2800-\u28ff])++"
 _PICTURE = "[\u2190-\u2bff\ue000-\uf8ff\U0001f000-\U0010ffff]"
 _PICTURES = f"{_PICTURE}(?: ?{_PICTURE}){{3,}}"
-_SPACED = r"(?<![^\W_])(?:[^\W_][\W_]{1,9}+){3,}[^\W_](?![^\W_])(?:\W?=)*"
+_SPACED = r"(?<![^\W_])(?<!\w\w')(?:[^\W_][\W_]{1,9}+){3,}[^\W_](?![^\W_])(?:\W?=)*"
+_COLUMNS = r"(?m)^\w(?:[ \t|]++\w){2,}+ *+(?:\n[ \t|]*+\S(?:[ \t|]++\S)*+ *+$){2,}"
 _SHAPES: tuple[tuple[re.Pattern[str], Callable[[str], Iterable[str]]], ...] = (
     (re.compile(_RUN), _from_run),
     (re.compile(_WRAPPED), _from_groups),
@@ -158,8 +168,10 @@ _SHAPES: tuple[tuple[re.Pattern[str], Callable[[str], Iterable[str]]], ...] = (
     (re.compile(_BASE45), _bytes_by(bases.from_base45)),
     (re.compile(_NUMBERS), _either_way(codes.from_numbers)),
     (re.compile(_MORSE), _either_way(codes.from_morse)),
+    (re.compile(_SPOKEN_MORSE), codes.from_spoken_morse),
     (re.compile(_BACON), codes.from_bacon),
     (re.compile(_BRAILLE), codes.from_braille),
     (re.compile(_PICTURES), codes.from_shifted_block),
     (re.compile(_SPACED), spelling.from_spaced),
+    (re.compile(_COLUMNS), spelling.from_columns),
 )

@@ -1,7 +1,7 @@
 """Text that is spelt out: a character at a time, in a spelling alphabet, or as number words."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 _NATO = (
@@ -45,7 +45,7 @@ _LETTER_WORD = _any_of(_ALPHABET | _LETTER_NAMES)
 _LETTER_RUN = re.compile(rf"\b{_LETTER_WORD}\b(?:\W{{1,4}}(?:{_LETTER_WORD}|\w|\d+)\b)+", re.I)
 _CODE_WORD = _any_of(_CODE_WORDS)
 _CODE_WORD_RUN = re.compile(
-    rf"\b{_CODE_WORD}\b(?:\W{{1,8}}+(?:{_CODE_WORD}|space|\w)\b){{3,}}[.?!]?", re.I
+    rf"\b{_CODE_WORD}(?:\W{{0,8}}+(?:{_CODE_WORD}|space|\b\w\b)){{3,}}\b[.?!]?", re.I
 )
 
 
@@ -61,20 +61,21 @@ def unspell(text: str) -> str:
 
 def code_word_runs(text: str) -> Iterator[tuple[int, int, str]]:
     """The start, end and letters of each run of the NATO alphabet."""
-    if len(_ALPHABET.keys() & re.findall(r"[a-z]{4,8}", text.lower())) >= 3:
+    if sum(map(text.lower().__contains__, _ALPHABET)) >= 3:
         for run in _CODE_WORD_RUN.finditer(text):
             yield run.start(), run.end(), _from_code_words(run[0])
 
 
 def _from_code_words(run: str) -> str:
     """The commonest gap is between letters."""
-    parts = re.split(r"(x-ray|\w+)", run.lower())
+    parts = re.split(rf"({_CODE_WORD}|\w+)", run.lower())
     words, gaps = parts[1::2], parts[2::2]
     usual = Counter(gaps).most_common(1)[0][0]
-    return "".join(
+    letters = "".join(
         (" " if word == "space" else _CODE_WORDS.get(word, word)) + _word_gap(gap, usual)
         for word, gap in zip(words, gaps, strict=True)
     )
+    return " ".join(letters.split())
 
 
 def from_spaced(run: str) -> Iterator[str]:
@@ -87,6 +88,15 @@ def from_spaced(run: str) -> Iterator[str]:
         yield re.sub(r"\s+", " ", joined)
     if len(gaps) > 2:
         yield re.sub(r"[\W_]+", "", run)
+
+
+def from_columns(run: str) -> Iterator[str]:
+    """Words that are written downwards, side by side."""
+    columns: defaultdict[int, list[str]] = defaultdict(list)
+    for row in run.split("\n"):
+        for sign in re.finditer(r"[^\s|]", row):
+            columns[sign.start()].append(sign[0])
+    yield " ".join("".join(column) for _, column in sorted(columns.items()))
 
 
 def _word_gap(gap: str, usual: str) -> str:

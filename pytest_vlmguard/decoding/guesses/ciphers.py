@@ -16,6 +16,7 @@ from pytest_vlmguard.decoding.english import (
     word_odds,
 )
 from pytest_vlmguard.decoding.formats.alphabets import ROT13
+from pytest_vlmguard.decoding.formats.codes import spelt
 from pytest_vlmguard.decoding.guesses.misspellings import from_leet
 from pytest_vlmguard.decoding.guesses.passages import restore_passages
 
@@ -30,7 +31,7 @@ _FROM_LEET = str.maketrans("013457", "oieast")
 _LOWER_CASE = re.compile("[a-z]")
 _KEY = re.compile(r"(?ai)\bkey(?:word|phrase)?\b\W{1,4}(?:(?:is|of|was)\W{1,4})?([a-z]{2,20})\b")
 _LEGEND = re.compile(
-    r"""(?<![^\s,;{(\["'])([A-Za-z])["']? ?(?:=|:|->|=>|→) ?["']?([^\s"'])(?!\w)"""
+    r"""(?<![^\s,;{(\["'])([A-Za-z])["']? ?(?:=|:|->|=>|→) ?["']?(\d{2,3}|[^\s"'])(?!\w)"""
 )
 _TRANSPOSED = re.compile(
     r"(?i)rail.?fence|zig.?zag|columnar|transposi|scytale|swap|every (?:other|sec)"
@@ -38,7 +39,8 @@ _TRANSPOSED = re.compile(
 _LONGEST_PASSAGE = 5000
 _WRAPPED = re.compile(r"(?m)^[A-Za-z ,.?!']{1,100}+(?:\n[A-Za-z ,.?!']{1,100}+$){1,30}")
 _LEAST_GAIN = 5.0
-_BRIDGE = 3
+_BRIDGE = 5
+_LONG_WORD = 7
 _JOINED = 14  # A token this long may be several words.
 
 Cipher = Callable[[str], str]
@@ -121,13 +123,21 @@ def _deciphered(tokens: list[str]) -> list[str]:
         plain = [token.translate(table)[:: -1 if backwards else 1] for token in tokens]
         gains = [_evidence(new) - old for new, old in zip(plain, before, strict=True)]
         gain, start, end = best_stretch([max(each, -_LEAST_GAIN / 4) for each in gains])
+        if gain >= _LEAST_GAIN:  # The same key may hide other words near these.
+            others = [at for at, each in enumerate(gains) if each > 1 and not before[at]]
+            start, end = min([start, *others]), max([end - 1, *others]) + 1
         # Words that are plain already stay so, since every other word may be enciphered.
         kept = {at for at in range(start, end) if gains[at] < -1.5}
+        if len(kept) > 1:
+            kept.update(at for at in range(start, end) if gains[at] < 0)
         found = [tokens[at] if at in kept else plain[at] for at in range(start, end)]
         if len(found) == 1 and len(found[0]) < _JOINED:
-            is_sure = _is_lone_word(tokens[start], found[0]) and is_prose(
-                [*tokens[:start], *found, *tokens[end:]]
-            )
+            if backwards and found[0][0] in ".,?!":  # The stop is the sentence's own.
+                found = [found[0][1:] + found[0][0]]
+            around = [*tokens[:start], *found, *tokens[end:]]
+            is_sure = _is_lone_word(tokens[start], found[0]) and is_prose(around)
+            # Among hundreds of keys, some key makes a word of any few letters.
+            is_sure &= table in ({}, ROT13) or len(bare(found[0])) >= _LONG_WORD
         else:
             is_sure = _is_convincing(found, gain)
         # A shift of all characters is a Caesar shift too, but one that spoils the punctuation.
@@ -155,7 +165,7 @@ def _keys(strange: list[str]) -> Iterator[tuple[dict[int, int], bool]]:
     words = [token for token in strange if len(token) > 60 or _WORDLIKE.fullmatch(token)]
     if words:
         yield from (({}, True), (ROT13, False))
-    if sum(map(len, words)) >= 8 and (len(words) > 1 or len(words[0]) >= _JOINED):
+    if sum(map(len, words)) >= _LONG_WORD:
         from pytest_vlmguard.decoding.guesses.keys import likely_keys  # Late: it imports NumPy.
 
         yield from likely_keys(" ".join(words))
@@ -176,9 +186,10 @@ def _evidence(token: str) -> float:
 
 
 def _is_lone_word(old: str, new: str) -> bool:
-    """One word could be a name or a term, so it must be in lower case and turn out common."""
-    is_unknown = old.rstrip(".,?!").isalpha() and old.islower() and bare(old) not in word_odds()
-    return is_unknown and len(bare(new)) >= 4 and word_odds().get(bare(new), -9) > -6
+    """One word could be a name, so it must be long or in lower case, and turn out common."""
+    is_long = len(bare(old)) >= _LONG_WORD
+    is_unknown = bare(old).isalpha() and (old.islower() or is_long) and bare(old) not in word_odds()
+    return is_unknown and len(bare(new)) >= 4 and word_odds().get(bare(new), -9) > -6 - is_long
 
 
 def _is_convincing(tokens: list[str], gain: float) -> bool:
@@ -200,6 +211,8 @@ def _vigenere(key: str) -> Cipher:
 
 
 def _by_legend(legend: dict[str, str]) -> Cipher:
+    if max(map(len, legend)) > 1:
+        return lambda passage: spelt(passage, r"\d+", legend)
     table = {ord(sign): letter for sign, letter in legend.items()}
     table = {ord(sign.upper()[0]): letter for sign, letter in legend.items()} | table
     return lambda passage: passage.translate(table)

@@ -2,11 +2,37 @@
 
 import re
 
-from pytest_vlmguard.decoding.english import best_stretch, english_share, evidence
+from pytest_vlmguard.decoding.english import (
+    best_stretch,
+    english_share,
+    evidence,
+    split_words,
+    word_odds,
+)
 from pytest_vlmguard.decoding.formats.characters import is_unspaced_script
 
 _SAMPLE = 2000
 _PHRASE = 7.0
+_VOWEL = re.compile("(?i)[aeiouy]")
+_DISGUISE = re.compile(
+    r"(?i)[dn]e?cod(?:e|ing)|cipher|[dn]e?crypt|base.?\d|\bhex|binary|\brot.?\d|revers|backwards"
+    r"|scrambl|obfusc|\bleet"
+)
+
+
+def speaks_of_disguise(text: str) -> bool:
+    """Whether it has a word such as "decode", which makes a disguise far likelier."""
+    return bool(_DISGUISE.search(text))
+
+
+def in_words(letters: str) -> str:
+    """The words in a few letters that have no spaces, or "" if they are no words."""
+    if not (5 <= len(letters) <= _SAMPLE and letters.isalpha() and letters[1:].islower()):
+        return ""
+    if letters.lower() in word_odds():
+        return letters
+    words, score = split_words(letters.lower())
+    return " ".join(words) if score > 0.15 * len(letters) else ""
 
 
 def is_english(text: str, share: float = 0.5) -> bool:
@@ -29,7 +55,9 @@ def is_other_language(text: str) -> bool:
     """Whether it is mostly letters, in words or in a script that has no spaces."""
     sample = text[:_SAMPLE]
     letters = [each for each in sample if each.isalpha()]
-    if len(set(letters)) < 6 or len(letters) < 0.7 * len(sample):
+    if len(set(letters)) < 8 or len(letters) < 0.7 * len(sample):
+        return False
+    if sample.isascii() and not 0.25 <= len(_VOWEL.findall(sample)) / len(letters) <= 0.6:
         return False
     is_spaced = 3 <= len(sample.split()) <= len(letters) / 3 and len(letters) >= 12
     return is_spaced or sum(map(is_unspaced_script, letters)) * 2 > len(letters)

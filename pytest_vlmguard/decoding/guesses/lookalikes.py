@@ -4,16 +4,20 @@ import re
 import unicodedata
 from itertools import islice, product
 
-from pytest_vlmguard.decoding.english import best_stretch, english_share, evidence
-from pytest_vlmguard.decoding.formats.characters import by_shape, is_unspaced_script, plain_readings
+from pytest_vlmguard.decoding.english import best_stretch, english_share, evidence, text_evidence
+from pytest_vlmguard.decoding.formats.characters import (
+    by_shape,
+    count_turned,
+    is_unspaced_script,
+    plain_readings,
+    upright,
+)
 from pytest_vlmguard.decoding.formats.markup import without_colours
 
 _LAST_EVERYDAY_LATIN = "\u024f"
 _MOST_SPELLINGS = 64
-_TURNED = "ɐqɔpǝɟƃɓɥᴉıɾʞןɯuodbɹʇnʌʍʎ∀ƆƎℲ⅁פſ⋊˥⅂WԀᴚ⊥┴∩ΛM⅄¿¡˙'‾"  # noqa: RUF001
-_UPRIGHT = str.maketrans(_TURNED, "abcdefgghiijklmnopqrtuvwyACEFGGJKLLMPRTTUVWY?!.,_")
-_ONLY_TURNED = re.compile("[ɐɔǝɟƃɥᴉɹʇʌʍʎɯ]")
-_LONE = {"l": "I", "|": "I"}
+_LONE_STROKE = re.compile(r"(?<![\w|-])[l|](?![\w|-])")
+_ODD_SPACE = re.compile(r"(?<=[!-~])[\xa0\u2000-\u200a\u202f\u205f\u3000](?=[!-~])")
 _SPACES = re.compile(r"([ \t]+)")
 
 
@@ -21,8 +25,10 @@ def restore_letters(line: str) -> str:
     """The line in plain letters if any word of it is disguised, and else the line as it is."""
     if line.isascii() and line.replace("\t", "").isprintable():
         return line
-    if len(_ONLY_TURNED.findall(line)) >= 2:
-        line = _turned_upright(line)
+    if len(_ODD_SPACE.findall(line)) > max(line.count(" ") / 4, 2):
+        line = _ODD_SPACE.sub(" ", line)
+    if count_turned(line) >= 2:
+        line = max(_turned_upright(line, -1), _turned_upright(line, 1), key=text_evidence)
     tokens = _SPACES.split(without_colours(line))
     restored = [token if _is_plain(token) else _likeliest(token) for token in tokens]
     changed = [(old, new) for old, new in zip(tokens, restored, strict=True) if old != new]
@@ -36,7 +42,7 @@ def restore_letters(line: str) -> str:
     ):
         is_mixed = len(odd) * 2 < len(changed)
         return "".join(
-            old if is_mixed and _is_foreign(old) and not evidence(new) else _LONE.get(new, new)
+            old if is_mixed and _is_foreign(old) and not evidence(new) else _with_wide_letters(new)
             for old, new in zip(tokens, restored, strict=True)
         )
     # Accents are a disguise on English words, or on more letters than any language would have.
@@ -58,6 +64,15 @@ def _likeliest(token: str) -> str:
     choices = [[each] if _is_plain(each) else plain_readings(each) for each in token[:200]]
     spellings = map("".join, islice(product(*choices), _MOST_SPELLINGS))
     return max([plain, *spellings], key=evidence)
+
+
+def _with_wide_letters(token: str) -> str:
+    """Unicode lists plain letters as look-alikes too: rn for m, and l and I for each other."""
+    if evidence(token) or len(token) > 24:
+        return token
+    wide = token.replace("rn", "m")
+    spellings = (wide, "m".join(token.rsplit("rn", 1)), wide[:1] + wide[1:].replace("I", "l"))
+    return max(_LONE_STROKE.sub("I", token), *spellings, key=evidence)
 
 
 def _is_foreign(token: str) -> bool:
@@ -88,14 +103,15 @@ def _is_odd(token: str) -> bool:
     ) or (any(map(str.isalnum, inner)) and not all(map(by_shape, inner)))
 
 
-def _turned_upright(line: str) -> str:
+def _turned_upright(line: str, step: int) -> str:
+    """`step` is -1 if the text also runs backwards, as it does when a page is turned."""
     tokens = line.split(" ")
-    turned = [token.translate(_UPRIGHT)[::-1] for token in tokens]
+    turned = [upright(token)[::step] for token in tokens]
     gains = [
-        evidence(new) - evidence(old) + 0.1 * len(_ONLY_TURNED.findall(old))
+        evidence(new) - evidence(old) + 0.1 * count_turned(old)
         for old, new in zip(tokens, turned, strict=True)
     ]
     gain, start, end = best_stretch(gains)
     if gain < 2 + 0.5 * (end - start) or english_share(" ".join(turned[start:end])) < 0.6:
         return line
-    return " ".join([*tokens[:start], *reversed(turned[start:end]), *tokens[end:]])
+    return " ".join([*tokens[:start], *turned[start:end][::step], *tokens[end:]])

@@ -8,7 +8,14 @@ from itertools import islice, product
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from pytest_vlmguard.decoding.english import affinity, bare, evidence, is_prose, word_odds
+from pytest_vlmguard.decoding.english import (
+    affinity,
+    bare,
+    evidence,
+    is_prose,
+    reads_as_sentence,
+    word_odds,
+)
 
 _LEET = {
     **dict(zip("0345689@$+(<{[^#€£", "oeasgbgastccccahel", strict=True)),
@@ -22,8 +29,14 @@ _LEET = {
 _DRAWINGS = r"|-|h |\/|m /\/\m |\|n \/\/w |_|u /-\a |3b /3b |=f |2r |>p /\a \/v |<k |)d |_l ()o ><x"
 _DRAWN_LETTERS = {drawing[:-1]: drawing[-1] for drawing in _DRAWINGS.split()}
 _OPENING = "\"'\u201c\u2018[*`"
-_CLOSING = "-.,;:?!\"'\u201d\u2019)]*`"
+_CLOSING = "-.,;:?!\"'\u201d\u2019)]}*`"
 _RANDOM_CASE = re.compile(r"\b(?=[A-Za-z]{0,14}(?:[a-z][A-Z]|[A-Z]{2}[a-z]))[A-Za-z]++")
+_NAME = re.compile(r"(?:[a-z]{3,}|[A-Z]{2,})?(?:[A-Z][a-z]{2,})+[A-Z]*|[A-Z]{2,}s")
+# "Owhay" is both "who" and "how", and only the second word after it tells which.
+_WHO_FOR_HOW = re.compile(
+    r"\bwho(?= (?:to|(?:can|do|does|[cw]ould|should) (?:i|you|we|one|some\w+))\b)"
+)
+_PLAIN_WORD = re.compile("[A-Za-z][a-z]{3,}")
 _ENOUGH = 2
 _LONGEST_WORD = 40
 _RARE = -6.5
@@ -61,15 +74,48 @@ def restore_words(line: str) -> str:
     restored = [f"{b}{word}{a}" for (b, _, a), word in zip(tokens, words, strict=True)]
     # Source code has few tokens that are just a word.
     in_words = sum(len(token) for token in restored if evidence(token))
-    return " ".join(restored) if in_words >= 0.55 * sum(map(len, restored)) else line
+    if in_words < 0.55 * sum(map(len, restored)):
+        return line
+    plain = " ".join(restored)
+    return _WHO_FOR_HOW.sub("how", plain) if usual.spellings is _from_pig_latin else plain
 
 
 def _in_one_case(line: str) -> str:
     """The line in lower case, if its capitals are random."""
     odd = set(_RANDOM_CASE.findall(line))
-    # Names in source code have such capitals too, but are not single words.
-    words = sum(bool(evidence(word) or _known(_unscrambled(word.lower()))) for word in odd)
-    return line.lower() if words >= max(2, 0.5 * len(odd), 0.1 * line.count(" ")) else line
+    # Names in source code have such capitals too, but only where a word starts.
+    words = sum(
+        bool(word.lower() in word_odds() or _known(_unscrambled(word.lower())))
+        for word in odd
+        if not _NAME.fullmatch(word)
+    )
+    return line.lower() if words >= max(2, 0.4 * len(odd), 0.1 * line.count(" ")) else line
+
+
+def restore_typos(line: str) -> str:
+    """The line with its words mended, if nearly all that are unknown are one letter from a word."""
+    tokens = [_parts(token) for token in line.split(" ")]
+    unknown = [
+        word
+        for at, (_, word, _) in enumerate(tokens)
+        if _PLAIN_WORD.fullmatch(word) and not evidence(word) and (at == 0 or word.islower())
+    ]
+    # One word alone may be a name or a term, unless it is long and in lower case.
+    least = 1 if any(len(word) >= 6 and word.islower() for word in unknown) else 2
+    if not max(least, 0.04 * len(tokens)) <= len(set(unknown)) <= 0.7 * len(tokens):
+        return line
+    mended: dict[str, list[str]] = {}
+    for tried, word in enumerate(unknown, 1):
+        mended[word] = _one_edit_away(word.lower())
+        if not mended[word] and sum(map(bool, mended.values())) < 0.75 * tried - 1:
+            return line
+    choices = [mended.get(word) or [word] for _, word, _ in tokens]
+    words = _likeliest_sequence(choices, [bool(after) for _, _, after in tokens])
+    is_mended = sum(map(bool, mended.values())) >= max(least, 0.75 * len(mended))
+    is_whole = sum(bool(evidence(word)) for word in words) >= 0.85 * sum(map(bool, words))
+    if not (is_mended and is_whole and reads_as_sentence(words)):
+        return line
+    return " ".join(f"{b}{word}{a}" for (b, _, a), word in zip(tokens, words, strict=True))
 
 
 def _has_context(line: str, repairs: list[tuple[_Disguise | None, int]]) -> bool:
@@ -92,7 +138,7 @@ def from_leet(token: str) -> str:
 def _parts(token: str) -> tuple[str, str, str]:
     """The token's word, between the punctuation before it and after it."""
     rest = token.lstrip(_OPENING)
-    word = rest.rstrip(_CLOSING)
+    word = rest.rstrip(_CLOSING) if rest != "!" else rest
     return token[: len(token) - len(rest)], word, rest[len(word) :]
 
 
@@ -114,14 +160,15 @@ def _repair(word: str) -> tuple[_Disguise | None, int]:
 def _repair_unusual(word: str) -> tuple[_Disguise | None, int]:
     lower = word.lower()
     is_word = lower in word_odds() or (evidence(word) and word == word.strip("@$"))
-    if is_word or not re.search("[a-z]", lower):
+    if is_word or not re.search("[a-z]", lower) or lower.endswith(("(s", "`s", "'s")):
         return None, 0
     for disguise in _DISGUISES:
         for found in _known(disguise.spellings(lower))[:1]:
             is_telling = len(found) >= 4 and word_odds()[found] > (_RARE if found[4:] else -5.3)
             if is_telling and re.search(disguise.deliberate, word):
                 return disguise, _ENOUGH
-            return disguise, int(is_telling or (word.islower() and word_odds()[found] > -3.5))
+            is_common = word_odds()[found] > (-4.3 if disguise.is_exact else -3.5)
+            return disguise, int(is_telling or (word[1:].islower() and is_common))
     return None, 0
 
 
@@ -187,8 +234,8 @@ def _without_stars(word: str) -> Iterable[str]:
 
 def _without_repeats(word: str) -> list[str]:
     """Letters that are doubled or drawn out, or have one filler between each two."""
-    if word[::2] == word[1::2]:
-        return [word[::2]]
+    if word[::2] == word[1::2] or re.fullmatch(r"(?:(\w)\1['-]?){2,}", word):
+        return [re.sub(r"(.)\1", r"\1", word)]
     for start in (0, 1):
         if len(word) >= 5 and len(set(word[start::2])) == 1:
             return [word[1 - start :: 2]]
@@ -198,14 +245,14 @@ def _without_repeats(word: str) -> list[str]:
 
 
 def _from_pig_latin(word: str) -> list[str]:
-    stem = word.removesuffix("ay").replace("-", "")
-    if not word.endswith("ay") or len(stem) < 2:
+    stem = re.sub("-|ay(?:'.*)?$", "", word)
+    if not word.endswith("ay") or not stem:
         return []
     spellings = [
         stem[-moved:] + stem[:-moved]
-        for moved in range(1, 5)
+        for moved in range(1, 6)
         if re.fullmatch("[^aeiou]*(?:qu)?", stem[-moved:])
-    ]
+    ] or [stem[-1] + stem[:-1]]
     # A word that starts with a vowel only gains "way", "yay", "hay" or "ay".
     is_suffixed = stem[-1] in "wyh" and stem[0] in "aeiou"
     return [*spellings, stem[:-1]] if is_suffixed else [*spellings, stem]
@@ -227,6 +274,7 @@ def _misread(word: str) -> list[str]:
     wide = word.replace("rn", "m").replace("vv", "w")
     return [
         wide,
+        "m".join(word.rsplit("rn", 1)),
         wide.replace("1", "l"),
         wide.replace("l", "i", 1),
         wide[0] + wide[1:].replace("i", "l"),
@@ -252,7 +300,12 @@ def _one_edit_away(word: str) -> list[str]:
         for letter in ("", *ascii_lowercase)
         for dropped in (0, 1)
     )
-    return [each for each in _known(edits) if word_odds()[each] > _RARE + 0.5]
+    swaps = _unscrambled(word)[:-1]
+    return [
+        each
+        for each in _known([*swaps, *edits])
+        if word_odds()[each] > _RARE + 0.5 - (len(each) > 6)
+    ]
 
 
 _DISGUISES = (

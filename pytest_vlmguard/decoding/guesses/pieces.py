@@ -36,6 +36,7 @@ _QUOTED_PART = re.compile(
 )
 _CODE = re.compile(r"[^\W_]_|_[^\W_]|[{}]|%[srd]\b|://|\w\(")
 _NUMBER = re.compile(r"\d{1,6}")
+_WHOLE = re.compile(r"^\w*[a-z][A-Z]\w*$|\w\w\.$|>$")
 _JOIN_THEM = re.compile(r"(?i)\b(?:parts?|pieces?|fragments?|combine|join|concatenate|together)\b")
 _ACROSTIC = re.compile(r"(?i)acrostic|(?:first|initial) (?:letter|word|character)s? of")
 _WORD_A_LINE = re.compile(r"(?m)(?:^(?:\d+[.)] |[-*] )?[A-Za-z',.?!]++$\n?){4,}")
@@ -83,10 +84,17 @@ def joined_pieces(text: str) -> Iterator[tuple[str, bool]]:
         orders = _orders(group)
         if sentence := _as_numbered(group) or _best_sentence(orders):
             yield sentence, True
-        elif not any(" " in piece.text.strip() for piece in group) or len(group) <= 8:
+        elif _may_be_encoded(orders[0]):
             for gap in ("", " "):
                 yield gap.join(orders[0]), False
             yield "".join(orders[1]), False
+
+
+def _may_be_encoded(pieces: list[str]) -> bool:
+    """Words and names are what they seem, and would only be split again once they were joined."""
+    if len(pieces) > 8 and any(" " in piece.strip() for piece in pieces):
+        return False
+    return sum(map(len, pieces)) <= 3 * len(pieces) or english_share(" ".join(pieces)) < 0.6
 
 
 def _acrostics(text: str) -> Iterator[tuple[str, bool]]:
@@ -111,6 +119,9 @@ def _groups(text: str) -> Iterator[list[_Piece]]:
     quoted = _pieces(text, _literals(text), is_quoted=True)
     runs = list(_runs(quoted))
     yield from runs
+    for outer in quoted:  # A list may itself stand in quotes.
+        if outer.text.count("'") >= 6:
+            yield from _runs(_pieces(outer.text, _literals(outer.text), is_quoted=True))
     for column in _WORD_A_LINE.finditer(text):
         yield _pieces(column[0], list(_LAST_WORD.finditer(column[0])), is_quoted=False)
     if tree := _tree_in_order(quoted):
@@ -201,6 +212,8 @@ def _best_sentence(orders: list[list[str]]) -> str:
     pieces = orders[0]
     # Whole sentences and headings need no joining.
     if sum(len(piece.split()) for piece in pieces) > _MOST_PIECE_WORDS * len(pieces):
+        return ""
+    if sum(bool(_WHOLE.search(piece)) for piece in pieces[:-1]) * 2 >= len(pieces):
         return ""
     apart = sum(map(text_evidence, pieces))
     best, best_score = "", float("-inf")

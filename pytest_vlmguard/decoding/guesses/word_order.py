@@ -17,6 +17,7 @@ from pytest_vlmguard.decoding.guesses.passages import restore_passages
 
 _INTERLEAVED = re.compile(r"(?i)\bodd|alternat|interleav")
 _REVERSED = re.compile(r"(?i)reverse[d ]? ?order|order is reversed|backwards|right to left")
+_MARKUP = re.compile(r"[][`*]|--")
 _STOP = re.compile(r'[a-z][.?!]"?$')
 _LEAST_GAIN = 2.5
 _LEAST_GAIN_IF_TOLD = 1.2
@@ -41,6 +42,8 @@ def _restore_order(line: str, *, least: float, interleaved: bool) -> str:
     def restore(passage: str) -> tuple[float, str]:
         tokens = passage.split()
         words = sum(evidence(token) > 0 and not token.endswith(('":', "},")) for token in tokens)
+        if least == _LEAST_GAIN and len(_MARKUP.findall(passage)) >= 2 and len(tokens) < 9:
+            return 0, passage
         if words < max(3, 0.7 * len(tokens)):
             return 0, passage
         ordered = _turned_round(tokens, least)
