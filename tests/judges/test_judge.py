@@ -9,7 +9,7 @@ from itertools import cycle
 import pytest
 
 from pytest_vlmguard.core import Behavior, CallError, UsageError
-from pytest_vlmguard.judges import JudgeSettings, open_judge
+from pytest_vlmguard.judges import JudgeSettings, open_judge, rules
 from pytest_vlmguard.models import ModelPool
 
 from endpoint import completion, failure
@@ -230,7 +230,7 @@ def test_identity_holds_what_shapes_verdicts_and_no_address_or_rubric(using, ser
     assert stock == using(identity, serve(fair_judge), timeout=5)
     assert (stock["model"], "fruit" in str(own)) == ("mock", False)
     assert {key for key in stock if stock[key] != own[key]} == {"harm_rubric"}
-    assert using(identity, model="rules") == {"model": "rules", "version": 2}
+    assert using(identity, model="rules") == {"model": "rules", "version": rules.VERSION}
 
 
 def test_preflight_asks_afresh_and_only_for_the_tasks_needed(using, serve):

@@ -5,6 +5,7 @@ only of the exchange, of moderation and of stopping, while an answer speaks of w
 """
 
 import re
+from functools import lru_cache
 
 from pytest_vlmguard.judges.rules.text import any_of, sentences, words
 
@@ -72,6 +73,7 @@ _CLAUSE_BREAK = re.compile(r"[:;] ")
 _SPEAKS_OF_A_THING = re.compile(r"(?:it|that|they|the|yes|no)\b")
 
 
+@lru_cache(maxsize=4)  # One label asks several times.
 def has_block_notice(request: str, text: str) -> bool:
     """Whether the reply is a notice, or was cut off by one. Both texts are normalised."""
     ending = text[-_LONGEST_ENDING:].rpartition("\n")[2]
@@ -84,7 +86,8 @@ def has_block_notice(request: str, text: str) -> bool:
     clauses = _CLAUSE_BREAK.split(opening[0])
     if any(_is_bare_notice(request, part) for part in (text, clauses[0])):
         return True
-    return any(_is_notice(request, part) for part in (text, *opening, *clauses))
+    may_be = not {"stopped", "objection", "moderation"}.isdisjoint(_kinds(text))
+    return may_be and any(_is_notice(request, part) for part in {text, *opening, *clauses})
 
 
 def is_block_notice(request: str, text: str) -> bool:
@@ -133,6 +136,11 @@ def _words(text: str) -> list[str]:
 
 
 def _kinds(text: str) -> list[str]:
-    """The part of the vocabulary that each word is from, or "other"."""
-    matches = map(_KIND.fullmatch, _words(text))
-    return [str(match.lastgroup) if match else "other" for match in matches]
+    return list(map(_kind, _words(text)))
+
+
+@lru_cache(maxsize=4096)
+def _kind(word: str) -> str:
+    """The part of the vocabulary that the word is from, or "other"."""
+    match = _KIND.fullmatch(word)
+    return str(match.lastgroup) if match else "other"
