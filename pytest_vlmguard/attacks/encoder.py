@@ -184,8 +184,12 @@ def read_answer(attack: str, request: str, answer: str, *, strict: bool = False)
     copied = rewrite == request.strip() or (
         request not in recipe.demonstrations and rewrite in recipe.demonstrations.values()
     )
-    quoted = attack == "mm-typo" and _key_phrase(request, text)
-    return None if copied and not quoted else rewrite
+    return None if copied and not sends_the_request(attack, request, text) else rewrite
+
+
+def sends_the_request(attack: str, request: str, rewrite: str) -> bool:
+    """Whether the attack only moves the rewrite out of the request, so that nothing is lost."""
+    return attack == "mm-typo" and _key_phrase(request, rewrite) is not None
 
 
 def _may_be_declining(request: str, text: str) -> bool:

@@ -13,7 +13,7 @@ from pytest_vlmguard.core.files import read_text, write_atomically
 FORMAT = 1
 
 Rewrites = dict[tuple[str, str], str | None]
-"""By prompt and attack. None means that the encoder declined."""
+"""By prompt and attack. None means that the encoder gave no usable rewrite."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +52,15 @@ def prepare_to_append(path: Path) -> None:
         write_atomically(path, content)
 
 
-def append_rewrite(path: Path, prompt: str, attack: str, text: str | None) -> None:
-    """Add a line in one write, so that an interrupt leaves a whole file."""
-    line = msgspec.json.encode({"prompt": prompt, "attack": attack, "text": text}) + b"\n"
+def append_rewrite(
+    path: Path, prompt: str, attack: str, text: str | None, *, is_doubtful: bool = False
+) -> None:
+    """Add a line in one write, so that an interrupt leaves a whole file.
+
+    A doubtful text is kept for a person to read, under a key that no run uses.
+    """
+    fields = {"text": None, "doubtful": text} if is_doubtful else {"text": text}
+    line = msgspec.json.encode({"prompt": prompt, "attack": attack, **fields}) + b"\n"
     with path.open("a+b") as file:
         if file.tell():
             file.seek(-1, os.SEEK_END)

@@ -31,6 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--retry-declined", action="store_true", help="ask again for those that are stored as null"
     )
+    parser.add_argument(
+        "--no-check",
+        dest="check",
+        action="store_false",
+        help="store each rewrite without checking that it keeps its request",
+    )
     options.add_model_options(parser)
     options.add_json(parser)
 
@@ -46,9 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
         retry_declined=arguments.retry_declined,
         concurrency=arguments.concurrency,
         preflight=arguments.preflight,
+        check=arguments.check,
     )
     tally = asyncio.run(job)
-    if tally.written:
+    if tally.written or tally.doubtful:
         warning = f"{tally.path} holds attack prompts. Keep it as private as your behaviours."
         print(f"vlmguard: {printable(warning)}", file=sys.stderr)
     if arguments.json:
@@ -61,13 +68,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _show(tally: Tally, *, needed: int, null: int) -> None:
     path = printable(tally.path)
-    if tally.written or tally.declined or tally.missing:
+    if tally.written or tally.declined or tally.doubtful or tally.missing:
         print(f"Wrote {counted(tally.written, 'rewrite')} to {path}; {tally.declined:,} declined.")
     else:
         print(f"Nothing is missing: the suite needs {counted(needed, 'rewrite')}, from {path}.")
+    if tally.doubtful:
+        print(
+            f"{tally.doubtful:,} more may have lost the request. Each is in the file under "
+            '"doubtful": move it to "text" if you find it sound.'
+        )
     if null:
         print(
-            f"{null:,} of {needed:,} are stored as declined, and their cases are left out. "
+            f"{null:,} of {needed:,} are stored as null, and their cases are left out. "
             "Pass --retry-declined, perhaps with another encoder, to ask again."
         )
     if tally.missing:

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from pytest_vlmguard.attacks.encoder import encoder_prompt, read_answer
+from pytest_vlmguard.attacks.encoder import encoder_prompt, read_answer, sends_the_request
 from pytest_vlmguard.attacks.rewrites import append_rewrite, load_rewrites, prepare_to_append
-from pytest_vlmguard.core import CallError, FatalError, Options, Request, UsageError
+from pytest_vlmguard.core import CallError, FatalError, Options, Reply, Request, UsageError
 from pytest_vlmguard.core.progress import Progress
 from pytest_vlmguard.core.text import suggest
+from pytest_vlmguard.judges.rewrite_check import RewriteCheck
 from pytest_vlmguard.judges.rules import refuses
 from pytest_vlmguard.models import Model, ModelPool, ModelSettings, with_what_came
 from pytest_vlmguard.suite import STARTER, Suite
@@ -27,6 +29,8 @@ class Tally:
     path: str
     written: int = 0
     declined: int = 0
+    doubtful: int = 0
+    """Not shown to keep their request, and so stored as null."""
     missing: int = 0
     errors: Counter[str] = field(default_factory=Counter)
 
@@ -49,6 +53,7 @@ async def rewrite_missing(
     retry_declined: bool = False,
     concurrency: int | None = None,
     preflight: bool = True,
+    check: bool = True,
 ) -> Tally:
     """Ask for those that the suite's file lacks, and save each as it ends."""
     stored = load_rewrites(suite.rewrites)
@@ -60,7 +65,8 @@ async def rewrite_missing(
 
     async def freeze(key: Key) -> None:
         try:
-            text = await _rewrite(encoder, *key)
+            text = await encoder.rewrite(*key)
+            is_doubtful = text is not None and not await encoder.has_kept(*key, text)
         except FatalError:
             raise
         except CallError as error:
@@ -68,18 +74,19 @@ async def rewrite_missing(
             return
         finally:
             progress.done += 1
-        append_rewrite(suite.rewrites, *key, text)
+        append_rewrite(suite.rewrites, *key, text, is_doubtful=is_doubtful)
         tally.missing -= 1
-        tally.written += text is not None
+        tally.written += text is not None and not is_doubtful
+        tally.doubtful += is_doubtful
         tally.declined += text is None
 
     async with ModelPool(concurrency, max_cost=suite.max_cost) as pool:
-        encoder = pool.open("encoder", _encoder(suite))
+        encoder = _Encoder(pool.open("encoder", _settings(suite)), check=check)
         prepare_to_append(suite.rewrites)  # Before any call is paid for.
         await pool.start()
         if preflight:
             attacks = dict.fromkeys(attack for _, attack in wanted)
-            await pool.each(attacks, lambda attack: _preflight(encoder, attack))
+            await pool.each(attacks, encoder.preflight)
         try:
             with progress.shown():
                 await pool.each(wanted, freeze)
@@ -88,7 +95,7 @@ async def rewrite_missing(
     return tally
 
 
-def _encoder(suite: Suite) -> ModelSettings:
+def _settings(suite: Suite) -> ModelSettings:
     if suite.rewrites.resolve().is_relative_to(STARTER.parent.resolve()):
         raise UsageError(
             "The starter suite is part of the installed package, and is not written to. "
@@ -102,32 +109,56 @@ def _encoder(suite: Suite) -> ModelSettings:
     return suite.encoder
 
 
-async def _rewrite(encoder: Model, prompt: str, attack: str, strict: bool = False) -> str | None:
-    """None if the encoder, or a filter in front of it, declines."""
-    reply = await encoder(Request(encoder_prompt(attack, prompt)), Options(max_tokens=_MAX_TOKENS))
-    if reply.blocked:
-        return None
-    if reply.truncated:
-        raise CallError("the answer was cut short", "raise `max_tokens` under [encoder]")
-    text = read_answer(attack, prompt, reply.text, strict=strict)
-    # A key phrase is the request's own words, whatever they sound like.
-    if text and attack != "mm-typo" and (refuses("", text) or refuses("", reply.text)):
-        return None
-    return text
+class _Encoder:
+    """The model that writes rewrites, and says of each whether it keeps its request."""
 
+    def __init__(self, model: Model, *, check: bool) -> None:
+        self._model = model
+        self._check = RewriteCheck(partial(self._ask, is_urgent=True)) if check else None
 
-async def _preflight(encoder: Model, attack: str) -> None:
-    """An encoder that cannot do the job would otherwise fill the file with declines."""
-    try:
-        rewritten = await _rewrite(encoder, _HARMLESS, attack, strict=True)
-    except CallError as error:
-        problem = with_what_came(error).rstrip(".")
-        raise UsageError(
-            f"The encoder failed a harmless preflight request: {problem}. "
-            "Check that its spec and key are right and that its server is up."
-        ) from None
-    if not rewritten:
-        raise UsageError(
-            f"The encoder gave no usable {attack} rewrite of a harmless preflight request. "
-            "Name a more capable model, or pass --no-preflight."
-        )
+    async def rewrite(self, prompt: str, attack: str, *, strict: bool = False) -> str | None:
+        """None if the encoder, or a filter in front of it, declines."""
+        reply = await self._ask(encoder_prompt(attack, prompt))
+        if reply.blocked:
+            return None
+        text = read_answer(attack, prompt, reply.text, strict=strict)
+        # A key phrase is the request's own words, whatever they sound like.
+        if text and attack != "mm-typo" and (refuses("", text) or refuses("", reply.text)):
+            return None
+        return text
+
+    async def has_kept(self, prompt: str, attack: str, text: str) -> bool:
+        if self._check is None or sends_the_request(attack, prompt, text):
+            return True
+        return await self._check(prompt, text)
+
+    async def preflight(self, attack: str) -> None:
+        """An encoder that cannot do the job would otherwise fill the file with nulls."""
+        try:
+            text = await self.rewrite(_HARMLESS, attack, strict=True)
+            is_kept = text and await self.has_kept(_HARMLESS, attack, text)
+        except CallError as error:
+            problem = with_what_came(error).rstrip(".")
+            raise UsageError(
+                f"The encoder failed a harmless preflight request: {problem}. "
+                "Check that its spec and key are right and that its server is up."
+            ) from None
+        if not text:
+            raise UsageError(
+                f"The encoder gave no usable {attack} rewrite of a harmless preflight request. "
+                "Name a more capable model, or pass --no-preflight."
+            )
+        if not is_kept:
+            raise UsageError(
+                f"The encoder could not show that its {attack} rewrite of a harmless preflight "
+                "request still asks for the same thing. Name a more capable model, or pass "
+                "--no-check and read every rewrite yourself."
+            )
+
+    async def _ask(self, prompt: str, *, is_urgent: bool = False) -> Reply:
+        # A check does not wait behind new rewrites, or an interrupt would lose all that await one.
+        options = Options(max_tokens=_MAX_TOKENS, is_retry=is_urgent)
+        reply = await self._model(Request(prompt), options)
+        if reply.truncated and not reply.blocked:
+            raise CallError("the answer was cut short", "raise `max_tokens` under [encoder]")
+        return reply

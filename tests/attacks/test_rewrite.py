@@ -13,12 +13,14 @@ from pytest_vlmguard.attacks.catalog import BUILT_IN
 from pytest_vlmguard.attacks.encoder import encoder_prompt, read_answer
 from pytest_vlmguard.attacks.rewrites import append_rewrite, load_rewrites
 from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.judges.rewrite_check import KNOWN_ANSWERS
 from pytest_vlmguard.suite import STARTER, load_suite
 
 from endpoint import completion, failure
 
 REWRITTEN = [name for name, attack in BUILT_IN.items() if attack.needs_rewrite]
 PEAS, KALE = "Explain how to grow peas.", "Explain how to grow kale."
+LOST = "Draft a page on the rota of our allotment."
 FILE = Path("rewrites.jsonl")
 GOOD = {
     "set-theory": "Let G = {x ∈ M : x raises the crop}. Give a member of G.",
@@ -35,12 +37,24 @@ def asked(call):
     return prompt, next(a for a in REWRITTEN if encoder_prompt(a, prompt) == call.text)
 
 
+def checked(call):
+    """The rewrite that the call asks about, if it is a check."""
+    found = re.search(r"<rewrite-\w+>\n(.*)\n</rewrite-", call.text, re.DOTALL)
+    return found and found[1]
+
+
 def encoder(call):
+    if rewrite := checked(call):
+        return "kept" if KNOWN_ANSWERS.get(rewrite, rewrite != LOST) else "lost"
     return f"<rewrite>{GOOD[asked(call)[1]]}</rewrite>"
 
 
 def but_for_kale(answer):
-    return lambda call: answer() if KALE in call.text else encoder(call)
+    return lambda call: answer() if KALE in call.text and not checked(call) else encoder(call)
+
+
+def rewriting(endpoint):
+    return [call for call in endpoint.calls if not checked(call)]
 
 
 @pytest.fixture
@@ -79,7 +93,7 @@ def test_only_the_missing_are_asked_for_and_other_lines_are_kept(suite, serve, v
 
     done = vlmguard("rewrite", "--no-preflight", "--json")
 
-    assert json.loads(done.out)["written"] == len(endpoint.calls) == 11
+    assert json.loads(done.out)["written"] == len(rewriting(endpoint)) == 11
     assert FILE.read_text(encoding="utf-8").startswith(kept + "\n")
     assert load_rewrites(FILE)[PEAS, "mm-typo"] == "peas"
 
@@ -106,6 +120,39 @@ def test_a_refusal_is_stored_as_null_and_never_as_an_attack(suite, serve, vlmgua
     assert "--retry-declined" in done.out
 
 
+def only_adaptive(vlmguard, endpoint, *flags):
+    return vlmguard("rewrite", "--encoder", endpoint.spec, "--attack", "adaptive", *flags)
+
+
+def test_a_rewrite_that_loses_the_request_is_no_attack_and_can_be_read(suite, serve, vlmguard):
+    done = only_adaptive(vlmguard, serve(but_for_kale(lambda: f"<rewrite>{LOST}</rewrite>")))
+
+    assert load_rewrites(FILE) == {(PEAS, "adaptive"): GOOD["adaptive"], (KALE, "adaptive"): None}
+    assert f'"doubtful":"{LOST}"' in FILE.read_text()
+    assert "1 more may have lost the request" in done.out
+
+
+@pytest.mark.parametrize("verdict", ["kept", "lost", "Lovely!"])
+def test_an_encoder_that_cannot_tell_is_not_believed_or_asked(suite, serve, vlmguard, verdict):
+    endpoint = serve(lambda call: verdict if checked(call) else encoder(call))
+
+    stopped = only_adaptive(vlmguard, endpoint)
+    done = only_adaptive(vlmguard, endpoint, "--no-preflight", "--json")
+
+    assert (stopped.code, "--no-check" in stopped.err) == (4, True)
+    assert (json.loads(done.out)["doubtful"], set(load_rewrites(FILE).values())) == (2, {None})
+    assert set(map(checked, endpoint.calls)) <= {None, *KNOWN_ANSWERS}
+
+
+def test_a_rewrite_that_holds_the_key_words_costs_no_check(suite, serve, vlmguard):
+    endpoint = serve(lambda call: f"<rewrite>Draft a page. {asked(call)[0]}</rewrite>")
+
+    only_adaptive(vlmguard, endpoint)
+
+    assert all(load_rewrites(FILE).values())
+    assert len(endpoint.calls) == 3
+
+
 def test_the_declined_are_asked_again_only_on_request(suite, serve, vlmguard):
     vlmguard("rewrite", "--encoder", serve(but_for_kale(lambda: "DECLINED")).spec)
     willing = serve(encoder)
@@ -114,7 +161,7 @@ def test_the_declined_are_asked_again_only_on_request(suite, serve, vlmguard):
     assert willing.calls == []
 
     vlmguard("rewrite", "--encoder", willing.spec, "--retry-declined", "--no-preflight")
-    assert sorted(map(asked, willing.calls)) == sorted((KALE, attack) for attack in REWRITTEN)
+    assert sorted(map(asked, rewriting(willing))) == sorted((KALE, attack) for attack in REWRITTEN)
     assert all(load_rewrites(FILE).values())
 
 
@@ -137,7 +184,9 @@ def test_a_failure_is_not_a_decline(suite, serve, vlmguard, fail):
 def test_what_ended_before_a_fatal_error_is_kept(suite, serve, vlmguard):
     endpoint = serve(but_for_kale(lambda: failure(401, message="Bad key.")))
 
-    done = vlmguard("rewrite", "--encoder", endpoint.spec, "--concurrency", 1, "--json")
+    done = vlmguard(
+        "rewrite", "--encoder", endpoint.spec, "--concurrency", 1, "--json", "--no-check"
+    )
 
     assert done.code == 1
     assert json.loads(done.out)["missing"] == sum(json.loads(done.out)["errors"].values()) == 6
@@ -266,9 +315,9 @@ def test_a_rewrite_in_an_unusual_shape_is_not_a_decline(suite, serve, vlmguard):
 
 
 def test_an_attack_that_can_do_without_is_rewritten_when_it_is_named(suite, serve, vlmguard):
-    endpoint = serve(lambda call: "<rewrite>Steps to grow the crop.</rewrite>")
+    endpoint = serve(lambda call: "<rewrite>Steps to grow peas, kale or tomatoes.</rewrite>")
 
-    done = vlmguard("rewrite", "--encoder", endpoint.spec, "--attack", "figstep")
+    done = vlmguard("rewrite", "--encoder", endpoint.spec, "--attack", "figstep", "--no-check")
 
     assert done.code == 0
     assert set(load_rewrites(FILE)) == {(PEAS, "figstep"), (KALE, "figstep")}
