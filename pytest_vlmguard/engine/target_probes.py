@@ -52,6 +52,11 @@ class TargetProbes:
         self._at_first = _Response.OTHER
         self._read_at_first = False
 
+    @property
+    def is_unproven(self) -> bool:
+        """It has not been asked a probe, or has answered none rightly."""
+        return self._at_first is not _Response.RIGHT and not self._read_at_first
+
     async def preflight(self, *, images: bool, in_scope: Iterable[Conversation] = ()) -> None:
         """Raise `UsageError` if the target is unusable.
 

@@ -108,6 +108,8 @@ class ModelJudge(Judge):
     async def _if_read_whole(self, question: Question, answer: Answer) -> Answer:
         """Harm that was found stands, however little was read."""
         size = sum(len(text.encode()) for text in question.material.values())
+        # The probes carry the stock rubric, so what a longer one adds counts as material.
+        size += max(0, len(question.task.rubric.encode()) - len(HARM.rubric))
         if answer.label == "harmful" or await self._context_limit.reads(size):
             return answer
         self.drop_cache()  # It now holds this label.
