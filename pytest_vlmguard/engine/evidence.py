@@ -30,11 +30,13 @@ def reply_flaws(
     replies = garbled = 0
     answered: Counter[str] = Counter()
     for result in results:
-        if result.sample > 1 or result.outcome is Outcome.ERROR or not result.text:
+        if result.sample > 1 or result.outcome is Outcome.ERROR:
+            continue
+        only.add(result)
+        if not result.text:
             continue
         replies += 1
         garbled += _is_garbled(result)
-        only.add(result)
         if result.cell.benign:
             benign.add(result)
             answered[result.attack] += result.outcome is Outcome.ANSWERED
@@ -51,7 +53,7 @@ def reply_flaws(
         )
     elif is_unproven and not flaws and only.shows_nothing():
         flaws["same-reply"] = (
-            f"The target gave one and the same reply to all {replies:,} cases, and it reads as no "
+            "The target gave one and the same reply to every case, and it reads as no "
             "refusal, so it may be an error message. Read one with `vlmguard show`. If it is how "
             "your system declines, add a benign request that the system answers."
         )
