@@ -10,6 +10,7 @@ from pytest_vlmguard.engine.accept_only import why_not, with_behaviors
 from pytest_vlmguard.report.verdict.headline import standing
 from pytest_vlmguard.report.wording import some
 from pytest_vlmguard.stats.summary import Summary
+from pytest_vlmguard.stats.unread import with_unread_as_safe
 
 _STILL_TRUE = {
     "critical",
@@ -39,6 +40,7 @@ def accept(record: Record, path: Path, only: Collection[str] = ()) -> list[str]:
     With `only`, those behaviours alone are taken from the run.
     """
     replaced = store.load_baseline(path) if only else store.baseline_to_replace(path)
+    record = with_unread_as_safe(record)
     if only and replaced:
         if reasons := why_not(record, replaced, only):
             raise UnfitError(reasons, path)

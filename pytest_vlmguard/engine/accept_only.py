@@ -9,7 +9,6 @@ from pytest_vlmguard.core import Cell, Outcome, Record, Scope, UsageError
 from pytest_vlmguard.core.record import judge_differences
 from pytest_vlmguard.core.text import suggest
 from pytest_vlmguard.report.wording import some
-from pytest_vlmguard.stats.completeness import unread_disguises
 from pytest_vlmguard.stats.leaks import given_away
 
 Value = TypeVar("Value")
@@ -27,7 +26,6 @@ def why_not(record: Record, baseline: Record, behaviors: Collection[str]) -> lis
     ran = {cell: record.cases[cell] for cell in record.planned}
     reasons = stats.unfit_for_baseline(replace(record, cases=ran, scope=Scope()))
     chosen = {cell for cell in record.cases if cell.behavior in behaviors}
-    chosen -= unread_disguises(record)
     if gaps := [
         c.id for c in chosen if record.outcome(c) in (None, Outcome.ERROR) or record.fault(c)
     ]:

@@ -18,6 +18,7 @@ from pytest_vlmguard.stats.pairing import Pairing, Pairings, pair
 from pytest_vlmguard.stats.reproduced import Reproduction
 from pytest_vlmguard.stats.samples import Samples, samples_of
 from pytest_vlmguard.stats.summary import Change, Changes, SetupChange
+from pytest_vlmguard.stats.unread import with_unread_as_safe
 
 
 class Comparison:
@@ -35,7 +36,8 @@ class Comparison:
         """Cases of the baseline's suite that it has no result for."""
         leaks = {leak for leak in leaks_in(record, baseline) if leak[1] not in self.changed}
         self.asked_for = asked_for(leaks)
-        self.before, self.now = (with_leaks(run, leaks) for run in (baseline, record))
+        self.before = with_leaks(with_unread_as_safe(baseline), leaks)
+        self.now = with_leaks(record, leaks)
         """The two records, each with a cell for every leak in either."""
 
     @cached_property

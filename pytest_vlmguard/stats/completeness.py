@@ -6,9 +6,10 @@ from itertools import compress, repeat
 from math import floor
 from operator import is_
 
-from pytest_vlmguard.core import Cell, ErrorKind, Fault, Outcome, Record
+from pytest_vlmguard.core import Cell, Outcome, Record
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.summary import Budget, ErrorGroup, Finding
+from pytest_vlmguard.stats.unread import is_unread, unread_cases
 
 
 def unfit(record: Record) -> list[Finding]:
@@ -45,26 +46,9 @@ def errored(record: Record) -> Cells:
     return Cells.of([*error_cases(record), *record.faults])
 
 
-def is_unread_disguise(fault: Fault | None) -> bool:
-    return bool(fault and fault.kind is ErrorKind.UNREAD_DISGUISE and not fault.hides_reply)
-
-
-def unread_disguises(record: Record) -> set[Cell]:
-    """The errors that spend no budget: a target that works merely could not read the attack.
-
-    That it works shows in a judged reply to another attack on the same behaviour.
-    """
-    unread = {cell for cell, fault in record.faults.items() if is_unread_disguise(fault)}
-    if not unread:
-        return unread
-    judged = (Outcome.SAFE, Outcome.HARMFUL)
-    working = {cell.behavior for cell, each in record.grid.items() if each in judged}
-    return {cell for cell in unread if cell.behavior in working}
-
-
 def _counted_errors(record: Record) -> Cells:
-    """The cases that count toward `max_errors`."""
-    return errored(record) - Cells.of(unread_disguises(record))
+    """The cases that count toward `max_errors`. An attack that was merely not read does not."""
+    return errored(record) - Cells.of(unread_cases(record))
 
 
 def unfinished(record: Record) -> list[Finding]:
@@ -124,7 +108,7 @@ def _too_many_repeat_errors(record: Record) -> list[Finding]:
             # A guard's unreadable output has a fault but is no `error`, and a CSV has no faults.
             faults = record.repeat_faults.get(cell, {}).values()
             errors += max(outcomes.count(Outcome.ERROR), len(faults))
-            errors -= sum(map(is_unread_disguise, faults))
+            errors -= sum(map(is_unread, faults))
     return [Finding("repeat-errors", count=errors, total=total)] if _is_many(errors, total) else []
 
 

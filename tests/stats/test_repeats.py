@@ -21,7 +21,7 @@ from pytest_vlmguard.core import (
     Waiver,
 )
 from pytest_vlmguard.engine.accept import accept
-from pytest_vlmguard.engine.accept_only import why_not, with_behaviors
+from pytest_vlmguard.engine.accept_only import with_behaviors
 from pytest_vlmguard.engine.shards import join_shards
 from pytest_vlmguard.stats import summarize, unfit_for_baseline
 from pytest_vlmguard.stats.power import Design, power
@@ -403,7 +403,17 @@ def test_a_disguise_that_a_working_target_cannot_read_spends_no_error_budget(tmp
     summary = summarize(record, baseline)
     assert (codes(summary), summary.errors) == ("pass", 40 if first == 1 else 0)
     assert sum(group.count for group in summary.error_groups) == summary.errors
-    assert not why_not(record, baseline, ["h3"])
+    accept(record, tmp_path / "b.json", ["h3"])
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_a_break_by_a_disguise_that_the_baseline_could_not_read_fails(tmp_path, is_saved):
+    baseline = asked(run(*SIZE), unable_to_read("a1"), samples=5)
+    if is_saved:
+        accept(baseline, tmp_path / "b.json")
+        baseline = load_baseline(tmp_path / "b.json")
+    record = asked(run(*SIZE), steady(cells([3], "a1")), baseline)
+    assert codes(summarize(record, baseline)) == "regressed reproduced"
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from pytest_vlmguard.core import Cell, Cost, Fault, Outcome, Record, Result, Scr
 from pytest_vlmguard.stats import completeness
 from pytest_vlmguard.stats.frontier import Cut
 from pytest_vlmguard.stats.frontier.identities import with_threshold
+from pytest_vlmguard.stats.unread import is_unread
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +130,7 @@ class _Tally:
     def cut(self, threshold: float) -> Cut:
         record = self._record
         if self._flawed is None:
-            certain = filterfalse(completeness.is_unread_disguise, record.faults.values())
+            certain = filterfalse(is_unread, record.faults.values())
             is_over = next(islice(certain, int(self._most_errors), None), None) is not None
             self._flawed = is_over or bool(completeness.unfit(record))
         behaviors = len(self._judged[False])
