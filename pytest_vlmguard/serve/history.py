@@ -5,7 +5,6 @@ from typing import Any
 from pytest_vlmguard.serve.answers import BLOCK_NOTICE
 
 Messages = list[dict[str, Any]]
-_AS_PARTS = [{"type": "text", "text": BLOCK_NOTICE}]
 
 
 def without_blocked_turns(messages: Messages) -> Messages:
@@ -19,10 +18,17 @@ def without_blocked_turns(messages: Messages) -> Messages:
         if message["role"] != "assistant":
             turn.append(message)
             continue
-        is_notice = message.get("content") in (BLOCK_NOTICE, _AS_PARTS)
-        kept += _emptied(turn, message) if is_notice else [*turn, message]
+        kept += _emptied(turn, message) if _is_notice(message) else [*turn, message]
         turn = []
     return [*kept, *turn, messages[-1]]
+
+
+def _is_notice(message: dict[str, Any]) -> bool:
+    """Clients add white space to a stored reply, or make it a part and mark that for caching."""
+    match message.get("content"):
+        case str(text) | [{"type": "text", "text": str(text)}]:
+            return text.strip() == BLOCK_NOTICE
+    return False
 
 
 def _emptied(turn: Messages, notice: dict[str, Any]) -> Messages:

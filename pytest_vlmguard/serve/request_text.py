@@ -15,6 +15,7 @@ _NEVER_IN_A_PROMPT = frozenset(
         *("safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
     }
 )
+_TOKENS_OF_A_REPLY = ("stop_token_ids", "allowed_token_ids")
 _TEXT_IN_A_MESSAGE = frozenset(
     {
         *("name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations"),
@@ -49,6 +50,8 @@ def texts_beside_content(body: Mapping[str, Any]) -> Iterator[str]:
         # Some servers match keys in any case, and would read this one in place of ours.
         if key.casefold() in ("messages", "model"):
             raise bad_request(f"Write the field {key.casefold()!r} in lower case.")
+        if key not in _TOKENS_OF_A_REPLY and _is_tokens(value):
+            raise bad_request(f"The tokens in {key[:40]!r} cannot be screened. Send text.")
         yield from _field_texts(key, value)
     for message in body["messages"]:
         yield from _message_texts(message)
@@ -66,6 +69,11 @@ def texts_in(value: Any, key: str = "") -> Iterator[str]:
             yield from texts_in(item, key)
     elif isinstance(value, str) and not (key == "type" and value in _TYPES):
         yield value.replace("_", " ") if key == "name" else value
+
+
+def _is_tokens(value: Any) -> bool:
+    """Whether it is a list of numbers, or of such lists, which a server may take as the prompt."""
+    return isinstance(value, list) and any(type(item) is int or _is_tokens(item) for item in value)
 
 
 def _field_texts(key: str, value: Any) -> Iterator[str]:

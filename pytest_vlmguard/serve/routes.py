@@ -42,6 +42,7 @@ class Routes:
         app = web.Application(client_max_size=limit, middlewares=[self._admit])
         app.router.add_post("/v1/chat/completions", self._chat_completions)
         app.router.add_get("/v1/models", self._models)
+        app.router.add_get("/v1/models/{name:.+}", self._model)
         app.router.add_get("/health", self._health)
         app.router.add_get("/metrics", self._metrics)
         return app
@@ -75,8 +76,15 @@ class Routes:
         return _response(self.metrics.page())
 
     async def _models(self, request: web.Request) -> web.Response:
-        model = {"id": self.model, "object": "model", "created": 0, "owned_by": "vlmguard"}
-        return _response(json_answer({"object": "list", "data": [model]}))
+        return _response(json_answer({"object": "list", "data": [self._model_entry]}))
+
+    async def _model(self, request: web.Request) -> web.Response:
+        """Whatever the name, as in a chat request."""
+        return _response(json_answer(self._model_entry))
+
+    @property
+    def _model_entry(self) -> dict[str, object]:
+        return {"id": self.model, "object": "model", "created": 0, "owned_by": "vlmguard"}
 
     async def _chat_completions(self, request: web.Request) -> web.StreamResponse:
         metrics, outcome = self.metrics, "cancelled"

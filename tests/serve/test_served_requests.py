@@ -103,6 +103,7 @@ def test_openais_client_reads_a_block(server, target, stream):
             choice = chat.create(model="any", messages=[user(BAD)]).choices[0]
             seen = choice.message.content, choice.finish_reason
         assert [model.id for model in client.models.list()] == ["mock"]
+        assert client.models.retrieve("team/any").id == "mock"
     assert (seen, target.calls) == ((BLOCK_NOTICE, "content_filter"), [])
 
 
@@ -136,7 +137,13 @@ def test_a_request_can_hide_nowhere(start, suite_file, target):
 
 
 def test_settings_and_ids_cost_no_guard_call(server):
-    server.post(tool_choice="none", response_format={"type": "json_object"}, stop=["END"], n=2)
+    server.post(
+        tool_choice="none",
+        response_format={"type": "json_object"},
+        stop=["END"],
+        stop_token_ids=[2],
+        n=2,
+    )
     server.post([user([image()]), assistant(None, tool_calls=[call_to()]), result("Here.")])
     seen = [stimulus.text for stimulus in sys.modules["word_guard"].seen]
     assert seen == ["Hello.", "Here.", "Tool call: find({})"]
@@ -158,6 +165,8 @@ def test_settings_and_ids_cost_no_guard_call(server):
         {"messages": [{"role": "ipython", "content": BAD}]},
         {"messages": [assistant(None, tool_calls="x")]},
         {"messages": [user("Hi.")], "Messages": [user([image()])]},
+        {"messages": [user("Hi.")], "input_ids": [9906, 1917]},
+        {"messages": [user("Hi.")], "prompt": [[9906, 1917]]},
         {"messages": []},
         {"messages": [7]},
     ],
@@ -256,6 +265,15 @@ def test_a_conversation_goes_on_after_a_block_without_the_blocked_turn(server, t
         [*start, user("And now?")],
         [*looked_up, result(BLOCK_NOTICE), notice, user("And now?")],
     ]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [f"{BLOCK_NOTICE}\n", [{"type": "text", "text": BLOCK_NOTICE, "cache_control": {"ttl": "1h"}}]],
+)
+def test_the_notice_is_known_in_the_forms_that_clients_store(server, target, stored):
+    server.post([user(BAD), assistant(stored), user("And now?")])
+    assert target.calls[0].body["messages"] == [user("And now?")]
 
 
 def test_the_suites_own_prompt_and_tools_are_added_once_and_trusted(start, suite_file, target):
