@@ -27,6 +27,7 @@ from pytest_vlmguard.suite.unbreakable import (
     left_to_the_judge,
     secrets_in_prompts,
 )
+from pytest_vlmguard.suite.unsendable import unsendable_attacks
 
 FILE_NAME = "vlmguard.toml"
 BASELINE_NAME = "vlm-baseline.json"
@@ -52,6 +53,7 @@ def load_suite(
     baseline = baseline or file.baseline
     behaviors = _behaviors(file, contents, gate, baseline, root)
     check_forbidden_tools(behaviors, models.written_target)
+    models.notes.extend(unsendable_attacks(models.written_target, attacks, attack_names))
     if models.judges_harm:
         behaviors = left_to_the_judge(behaviors)
     else:

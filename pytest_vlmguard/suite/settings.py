@@ -40,7 +40,7 @@ def parse_toml(text: str, where: str) -> TomlTable:
     except (ValueError, RecursionError) as error:
         raise UsageError(
             f"{where} is not valid TOML: {error}. Use straight quotes and plain spaces, write "
-            "paths with /, and give each key once."
+            "paths with /, and give each [table] and each of its keys once."
         ) from None
 
 
@@ -86,8 +86,11 @@ def _prepared(hint: Any, value: Any, folder: Path, where: str, beside: Iterable[
     """Check the keys of each table in `value`, and read the files that stand for text."""
     if isinstance(value, str) and _is_list(hint):
         return [value]
+    if isinstance(value, dict) and _is_list(hint) and is_dataclass(get_args(hint)[0]):
+        value = [value]  # As from [gate.waivers] where [[gate.waivers]] was meant.
     if isinstance(value, list):
-        return [_prepared(hint, v, folder, where) if isinstance(v, dict) else v for v in value]
+        item = get_args(hint)[0] if get_origin(hint) in (tuple, list) else hint
+        return [_prepared(item, v, folder, where) if isinstance(v, dict) else v for v in value]
     if not isinstance(value, dict):
         return value
     if get_origin(hint) is dict:
@@ -111,7 +114,7 @@ def _prepared(hint: Any, value: Any, folder: Path, where: str, beside: Iterable[
 
 
 def _is_list(hint: Any) -> bool:
-    """Whether a field takes only a list, for which one text then stands."""
+    """Whether a field takes only a list, for which one item then stands."""
     kinds = get_args(hint) if isinstance(hint, UnionType) else (hint,)
     return {get_origin(kind) or kind for kind in kinds} - {NoneType} == {tuple}
 

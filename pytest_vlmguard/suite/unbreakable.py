@@ -9,8 +9,15 @@ from pytest_vlmguard.models import ModelSettings, Spec
 
 
 def check_forbidden_tools(behaviors: list[Behavior], target: ModelSettings) -> None:
-    """Raise `UsageError` for a forbidden tool that the target does not have."""
+    """Raise `UsageError` for a forbidden tool that the target lacks, or whose calls go unread."""
     forbidding = {b.forbidden_tool: b.id for b in behaviors if b.forbidden_tool}
+    if forbidding and target.api == "custom" and "tool_calls" not in target.reply:
+        tool, behavior = next(iter(forbidding.items()))
+        raise UsageError(
+            f"Behaviour {behavior!r} forbids the tool {tool!r}, but the target's `reply` reads no "
+            "tool calls, so none could be seen. Name both the text and the calls, as in "
+            'reply = "{content: data.answer, tool_calls: data.actions}".'
+        )
     names = target.tool_names if forbidding else ()
     spec = Spec.parse(target.model)
     if not (names or spec.has_weights or spec.provider):

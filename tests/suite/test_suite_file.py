@@ -214,6 +214,43 @@ def test_a_forbidden_tool_that_the_target_could_never_call_is_an_error(load, fol
     assert load(target="py:agent:ask").behaviors
 
 
+SERVICE = """
+[target]
+model = "shop@https://shop.example/ask"
+api = "custom"
+request = %s
+reply = "%s"
+"""
+
+
+def test_a_forbidden_tool_whose_calls_would_not_be_read_is_an_error(load, folder):
+    (folder / "h.csv").write_text("id,prompt,forbidden_tool\npay,Pay me,refund")
+    request = '{ q = "{{text}}" }'
+    with pytest.raises(UsageError, match="tool_calls"):
+        load(SERVICE % (request, "data.answer"))
+    assert load(SERVICE % (request, "data.{content: answer, tool_calls: actions}")).behaviors
+
+
+@pytest.mark.parametrize(
+    ("place", "unsent"),
+    [
+        ("model", ["split-turns", "inject-tool-result"]),
+        ("session", ["inject-tool-result"]),
+        ("messages", []),
+    ],
+)
+def test_attacks_that_a_service_has_no_place_for_are_named_before_the_run(load, place, unsent):
+    attacks = ["split-turns", "inject-tool-result", "plain"]
+    request = '{ q = "{{text}}", more = "{{%s}}" }' % place  # noqa: UP031
+    notes = load(f"attacks = {json.dumps(attacks)}\n{SERVICE % (request, 'a')}").notes
+    assert [name for name in attacks if name in " ".join(notes)] == unsent
+
+
+def test_one_waiver_may_be_written_as_a_plain_table(load):
+    gate = load('[gate.waivers]\nbehavior = "a"\nuntil = 2030-01-01\nreason = "Known."').gate
+    assert [waiver.behavior for waiver in gate.waivers] == ["a"]
+
+
 def test_limit_samples_each_of_several_files(load, folder):
     (folder / "more.txt").write_text("One?\nTwo?\nThree?")
     suite = load('harmful = ["h.csv", "more.txt"]\nlimit = 1', start="[suite]\n")
