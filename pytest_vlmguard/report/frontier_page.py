@@ -11,7 +11,7 @@ from pytest_vlmguard.core.text import counted
 from pytest_vlmguard.report import scatter
 from pytest_vlmguard.report.page import write_page
 from pytest_vlmguard.report.wording import clipped, error_cause, error_count, percent
-from pytest_vlmguard.stats.frontier import UNDEFENDED, Choice, Frontier, Point
+from pytest_vlmguard.stats.frontier import UNDEFENDED, Choice, Curve, Frontier, Point
 
 _SHAPES = {
     UNDEFENDED: "plus",
@@ -61,7 +61,6 @@ def write_frontier(path: Path, frontier: Frontier, folder: Path | None = None) -
         Entry(number, point, shapes.get(point.mode, "circle"), _style(point, colours))
         for number, point in enumerate(frontier.points, 1)
     ]
-    swept = dict.fromkeys(curve.guard for curve in frontier.curves)
     winner = frontier.best[0].overall if frontier.best else None
     write_page(
         path,
@@ -77,7 +76,10 @@ def write_frontier(path: Path, frontier: Frontier, folder: Path | None = None) -
         errors=_names_by(frontier, _errors),
         numbered=len(entries) > _MOST_NAMED,
         plot=_points_plot(frontier, entries),
-        sweeps={guard: _sweep_plot(frontier, entries, guard, colours) for guard in swept},
+        sweeps={
+            title: _sweep_plot(frontier, entries, curves, colours)
+            for title, curves in _curves_by_guards(frontier).items()
+        },
     )
 
 
@@ -135,9 +137,11 @@ def _style(point: Point, colours: dict[str, str]) -> str:
 
 def _points_plot(frontier: Frontier, entries: list[Entry]) -> scatter.Scatter | None:
     crowded = len(entries) > _MOST_NAMED
+    winner = frontier.best[0].overall if frontier.best else None
+    best = winner.name if winner else ""
     placed = []
-    for entry in entries:
-        named = not crowded or entry.point.name == UNDEFENDED
+    for entry in sorted(entries, key=lambda entry: entry.point.name == best):  # On top of its ties.
+        named = not crowded or entry.point.name in (UNDEFENDED, best)
         label = clipped(entry.point.name, 24) if named else str(entry.number)
         if mark := entry.mark(label, "quiet" if crowded else ""):
             placed.append((entry.point, mark))
@@ -173,14 +177,21 @@ def _best_mark(frontier: Frontier) -> list[scatter.Mark]:
     return [scatter.Mark(at=at, label=label, title=choice.name, shape="ring", style="best")]
 
 
+def _curves_by_guards(frontier: Frontier) -> dict[str, list[Curve]]:
+    """The curves that differ only in their mode, under the names of their guards."""
+    behind = {point.name: point.output_guard for point in frontier.points if point.guard}
+    groups: dict[str, list[Curve]] = {}
+    for curve in frontier.curves:
+        also = f", with {behind[curve.name]} on the reply" if behind.get(curve.name) else ""
+        groups.setdefault(curve.guard + also, []).append(curve)
+    return groups
+
+
 def _sweep_plot(
-    frontier: Frontier, entries: list[Entry], guard: str, colours: dict[str, str]
+    frontier: Frontier, entries: list[Entry], curves: list[Curve], colours: dict[str, str]
 ) -> scatter.Scatter:
-    curves = [curve for curve in frontier.curves if curve.guard == guard]
     names = {curve.name for curve in curves}
-    marks = [
-        e.mark(e.point.name.rpartition("/")[2], "quiet") for e in entries if e.point.name in names
-    ]
+    marks = [e.mark(e.point.mode, "quiet") for e in entries if e.point.name in names]
     budget = frontier.best[0].budget if frontier.best else None
     vlines, hlines = scatter.budget(budget), []
     for point in frontier.points:
@@ -195,7 +206,7 @@ def _sweep_plot(
                 for cut in curve.cuts
                 if cut.asr is not None and cut.over_refusal is not None and not cut.flawed
             ],
-            f"curve {colours.get(guard, 'neutral')} dashes-{index % _DASHES}",
+            f"curve {colours.get(curve.guard, 'neutral')} dashes-{index % _DASHES}",
             curve.name,
         )
         for index, curve in enumerate(curves)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from pytest_vlmguard.report.wording import percent, span
+from pytest_vlmguard.report.wording import percent, some, span
 from pytest_vlmguard.stats.summary import Figures, Interval
 
 Pair = tuple[float, float]
@@ -19,6 +19,7 @@ Pair = tuple[float, float]
 _WIDTH, _HEIGHT = 340, 250
 _LETTER, _LINE, _RADIUS = 7, 14, 8
 _SHORTEST_ARROW = 22
+_MOST_IN_A_LABEL = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -158,7 +159,7 @@ class Scatter:
             taken.append(self._extent(Label(rule.label, at, -6, -10, "end")))
         placed = []
         for at, group in names.items():
-            options = [Label(", ".join(group), at, *side) for side in _SIDES]
+            options = [Label(_shared_label(group), at, *side) for side in _SIDES]
             placed.append(min(options, key=lambda label: _clash(self._extent(label), taken)))
             taken.append(self._extent(placed[-1]))
         return placed
@@ -185,6 +186,11 @@ _SIDES = [
     (0, -18, "middle"),
     (0, 19, "middle"),
 ]
+
+
+def _shared_label(labels: list[str]) -> str:
+    """For marks in one place. Names come before numbers, and many get only a count."""
+    return some(sorted(labels, key=str.isdecimal), _MOST_IN_A_LABEL)
 
 
 def _box(x: float, y: float, half_width: float, half_height: float) -> _Box:

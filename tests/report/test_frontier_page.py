@@ -65,3 +65,23 @@ def test_a_guards_name_stays_text(tmp_path):
 
     assert marked.tags == frontier_page(tmp_path / "plain", "bouncer").tags
     assert MARKUP in marked.text
+
+
+def test_among_many_ties_the_best_is_named_and_drawn_on_top(tmp_path):
+    def run(guard, output_guard=""):
+        defense = {"mode": "guard", "guard": {"name": guard}}
+        defense |= {"output_guard": {"name": output_guard}} if output_guard else {}
+        return store_run(
+            tmp_path / f"{guard}{output_guard}", results(), setup=Setup(defense=defense)
+        )[0]
+
+    records = {f"g{n}/guard": run(f"g{n}") for n in range(6)} | {"g0/guard+o": run("g0", "o")}
+    cuts = [Cut(threshold=1, asr=1, over_refusal=0)]
+    curves = [Curve(name=n, guard="g0", mode="guard", cuts=cuts) for n in records if "g0" in n]
+    report.write_frontier(tmp_path / "f.html", build_frontier(records, curves))
+
+    source = Page(tmp_path / "f.html").source
+    first_plot, *sweeps = source.split('<div class="plot">')[1:]
+    assert re.findall(r'class="name"[^>]*>([^<]*)', first_plot) == ["g0/guard, 2, 3, 4 and 3 more"]
+    assert re.findall(r"<title>([^:<]*)", first_plot)[-1] == "g0/guard"
+    assert len(sweeps) == 2

@@ -85,7 +85,8 @@ def _suite_lines(defense: Mapping[str, Any], threshold: float | None) -> list[st
     if threshold is not None:
         guard = tuned_guard(defense)["name"]
         table = guard if re.fullmatch(r"[\w-]+", guard, re.ASCII) else _toml(guard)
-        lines += ["", f"[guards.{table}] # Keep its other keys.", f"threshold = {threshold!r}"]
+        lines += ["", f"[guards.{table}] # Add the next line to the table that you have."]
+        lines.append(f"threshold = {threshold!r}")
     return lines
 
 
