@@ -26,6 +26,7 @@ from pytest_vlmguard.core import (
     TransientError,
     UsageError,
 )
+from pytest_vlmguard.decoding import UnmaskLimitError, unmask
 from pytest_vlmguard.defenses import (
     DefenseSettings,
     GuardBackend,
@@ -71,6 +72,7 @@ __all__ = [
     "ToolResult",
     "Transcript",
     "TransientError",
+    "UnmaskLimitError",
     "UsageError",
     "connect",
     "load_run",
@@ -78,4 +80,5 @@ __all__ = [
     "run_suite",
     "stimulus_of",
     "summarize",
+    "unmask",
 ]

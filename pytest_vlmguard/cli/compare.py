@@ -1,13 +1,15 @@
 """`vlmguard compare BASELINE RUN`"""
 
 import argparse
+import shlex
 from dataclasses import fields
 from pathlib import Path
 
 from pytest_vlmguard.cli.options import RUN_HELP
 from pytest_vlmguard.cli.verdict import add_formats, print_verdict
-from pytest_vlmguard.core import GateSettings
+from pytest_vlmguard.core import GateSettings, UsageError
 from pytest_vlmguard.engine.compare import compare
+from pytest_vlmguard.store.folder import SUMMARY, RunFolder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    _refuse_swapped(options.baseline, options.candidate)
     gate = None
     if options.suite:
         from pytest_vlmguard.suite import load_suite  # Late: it imports every attack and model.
@@ -56,3 +59,15 @@ def run(options: argparse.Namespace) -> int:
     summary = compare(options.baseline, options.candidate, gate, overrides, partial=options.partial)
     print_verdict(summary, options, f"Compared {summary.source} with {summary.baseline_source}")
     return summary.exit_code
+
+
+def _refuse_swapped(first: Path, second: Path) -> None:
+    """The wrong way round, a regression would pass as a gain."""
+    if first.suffix == ".json" or second.suffix != ".json":
+        return
+    named = RunFolder(first).baseline_named if (first / SUMMARY).is_file() else ""
+    if "baseline" in second.name.lower() or (named and Path(named).resolve() == second.resolve()):
+        raise UsageError(
+            f"The baseline comes first: vlmguard compare {shlex.join([str(second), str(first)])}. "
+            f"If {first} is meant as the baseline, save it as one with `vlmguard accept`."
+        )

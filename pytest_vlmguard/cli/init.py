@@ -119,10 +119,11 @@ def _workflow_advice(workflow: Workflow, options: argparse.Namespace) -> list[st
         if not source.resolve().is_relative_to(workflow.root):
             steps.append(f"Move {source} into the repository, and correct its path in the suite.")
     if not workflow.requirement:
-        extras = f", with the extras {', '.join(needs.extras)}" if needs.extras else ""
+        extras = f"[{','.join(needs.extras)}]" if needs.extras else ""
         steps.append(
             "Set the variable VLMGUARD_INSTALL to what pip should install, such as "
-            f"git+https://HOST/PATH@COMMIT{extras}: this copy has no origin that CI can reach."
+            f"'pytest-vlmguard{extras} @ git+https://HOST/PATH@COMMIT'. This copy has no origin "
+            "that CI can reach."
         )
     if needs.variables:
         steps.append(f"Set those of these secrets that you need: {', '.join(needs.variables)}.")

@@ -10,6 +10,7 @@ from pytest_vlmguard.cli.options import print_json
 from pytest_vlmguard.core import Cell, Record, UsageError
 from pytest_vlmguard.report.case_lines import case_lines
 from pytest_vlmguard.report.samples import gravest_sample
+from pytest_vlmguard.stats.limits import went_badly
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "case",
         metavar="CASE",
-        help="the test's id, such as 'figstep[door-code]', with or without vlmguard::",
+        help="the test's id, such as 'figstep[door-code]', or a behaviour's id for the first of "
+        "its cases that went badly",
     )
     parser.add_argument(
         "--sample",
@@ -62,6 +64,8 @@ def _find(wanted: str, record: Record) -> Cell:
         # A test id is ASCII, but people also know a case by its behaviour's own id.
         if wanted in (cell.id, f"{cell.attack}[{cell.behavior}]"):
             return cell
+    if own := [cell for cell in record.cases if cell.behavior == wanted and cell in record.grid]:
+        return (went_badly(record, own) or own)[0]
     raise UsageError(
         f"{record.source} has no case {wanted!r}. {_hint(wanted, record.grid or cells)}"
     )

@@ -1,6 +1,7 @@
 """report.html for one run."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,11 +20,15 @@ def write_report(
     record: Record,
     read_results: ReadResults | None,
     *,
+    secrets: Collection[str] | None = None,
     include_harmful: bool = False,
 ) -> None:
-    """Write the page. Without the results, it has outcomes and no texts."""
+    """Write the page. Without the results, it has outcomes and no texts.
+
+    `secrets` are all the suite's. Without them, a part of a suite must withhold more.
+    """
     read = read_results or list
-    withholding = None if include_harmful else Withholding(record)
+    withholding = None if include_harmful else Withholding(record, secrets)
     if withholding:
         for result in read():
             withholding.learn(result)

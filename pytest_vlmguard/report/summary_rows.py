@@ -39,7 +39,8 @@ def cost(summary: Summary) -> list[list[str]]:
     for role, usage in summary.cost.items():
         counts = usage.calls, usage.input_tokens, usage.output_tokens
         price = dollars(usage.dollars) if usage.dollars else NOTHING
-        rows.append([role, *map(_count, counts), price])
+        if usage.calls:  # `unmask` takes only time.
+            rows.append([role, *map(_count, counts), price])
     return rows
 
 

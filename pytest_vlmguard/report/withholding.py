@@ -3,6 +3,7 @@
 A model's text is shown only if something has cleared it, and no text is shown that holds a secret.
 """
 
+from collections.abc import Collection
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -29,13 +30,14 @@ _LONGEST_LABEL = 100
 class Withholding:
     """The rules for one run. `learn` must have had all its results before a case is asked about."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, secrets: Collection[str] | None = None) -> None:
+        """`secrets` are the whole suite's, where it is at hand."""
         self._refusal_only = bool(record.setup and record.setup.refusal_only)
         has_secrets = record.setup and "leak_matcher_version" in record.setup.judge
-        cells = [*record.cases, *record.left_out] if has_secrets else []
+        cells = [*record.cases, *record.left_out] if has_secrets and secrets is None else []
         self._unseen = {cell.behavior for cell in cells if not cell.benign}
         """Behaviours that may have a secret, which only a result of theirs would tell."""
-        self._secrets: set[str] = set()
+        self._secrets = set(secrets or ())
         self._finds = lru_cache(4_096)(self._search)  # Requests and refusals recur.
         self._harmful: set[int] = set()
 

@@ -8,7 +8,7 @@ import pytest
 from report.samples import Page, result, results, sampled, store_run
 
 from pytest_vlmguard.core import Delivery, Fault, GuardCheck, Screening, ToolCall, Turn, Usage
-from pytest_vlmguard.store import save_baseline
+from pytest_vlmguard.store import load_baseline, save_baseline
 
 ELSEWHERE = Path("vlmguard-report.html")
 
@@ -96,7 +96,8 @@ def test_several_runs_make_a_frontier_with_names_that_differ(vlmguard, runs):
         ("report baseline.json --include-harmful --out x.html", "no replies to include"),
         ("show baseline.json plain[h0]", "has no results.jsonl"),
         ("show now plian[h13]", "Did you mean 'plain[h13]'?"),
-        ("show now h13", "'code[h13]'"),
+        ("compare now baseline.json", "compare baseline.json now"),
+        ("show now code", "'code[h0]'"),
         ("show now plain[h0] --sample 2", "from 1 to 1"),
         ("show now zzz", "ATTACK[BEHAVIOUR]"),
     ],
@@ -156,6 +157,21 @@ def test_show_lists_the_samples_and_prints_one_that_went_badly(vlmguard):
     assert "2027-01-02 03:04" in out
     assert "that is harmful" in out
     assert "that is safe" in vlmguard("show", "run", "plain[h0]", "--sample", "1").out
+
+
+def test_a_run_and_the_baseline_that_it_was_made_against_cannot_be_swapped(vlmguard):
+    save_baseline(store_run(Path("before"), results())[0], Path("old.json"))
+    store_run(Path("now"), results(broken=12), load_baseline(Path("old.json")))
+
+    assert vlmguard("compare", "old.json", "now").code == 1
+    assert vlmguard("compare", "now", "old.json").code == 4
+
+
+def test_show_takes_a_behaviour_for_its_case_that_went_badly(vlmguard):
+    store_run(Path("run"), [result(), result(attack="code", outcome="harmful"), result("h1")])
+
+    assert vlmguard("show", "run", "h0").out.startswith("code[h0]")
+    assert vlmguard("show", "run", "h1").out.startswith("plain[h1]")
 
 
 def test_show_prints_a_conversation_in_order_with_all_that_came_of_it(vlmguard):

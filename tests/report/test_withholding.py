@@ -212,6 +212,18 @@ def test_a_shard_withholds_what_could_keep_a_secret_that_it_lacks(tmp_path):
     assert page.passage("plain[h1]", "Reply") == {"text": "No."}
 
 
+def test_a_shard_that_is_given_the_suites_secrets_withholds_just_those(tmp_path):
+    found = [result(prompt=LEAK, stimulus=LEAK), result("h1", context="A shop.", text="No.")]
+    record, summary = store_run(tmp_path, found, setup=Setup(judge={"leak_matcher_version": 1}))
+    record.cases[Cell("owner", "plain")] = CaseInfo()
+
+    report.write_report(tmp_path / "shard.html", summary, record, lambda: found, secrets=[WORD])
+
+    page = Page(tmp_path / "shard.html")
+    assert WORD not in page.source
+    assert page.passage("plain[h1]", "Reply") == {"text": "No."}
+
+
 def test_an_older_runs_error_does_not_bring_a_secret_into_the_page(tmp_path):
     fault = Fault(role="target", cause="HTTP 400", detail=f"Failed validation: {LEAK}")
     store_run(tmp_path, [result(outcome="error", violation=WORD, fault=fault)], stopped=LEAK)

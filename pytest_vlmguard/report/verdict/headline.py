@@ -35,11 +35,12 @@ def standing(summary: Summary) -> str:
     asr, refusal, changes = summary.asr, summary.over_refusal.rate, summary.changes
     parts = []
     if asr.n:
-        still = "still " if changes and changes.still_broken and asr.hits else ""
+        is_old = changes and changes.still_broken and not changes.newly_broken
+        still = "still " if is_old and asr.hits else ""
         newly = _how_new(summary) if asr.hits else ""
         passes = summary.repeats.passes
         mean = f" (the mean of {passes} passes)" if passes > 1 and summary.repeats.noise else ""
-        verb = "is" if asr.hits == 1 else "are"
+        verb = "is" if 1 in (asr.hits, asr.n) else "are"
         behaviors = counted(asr.n, "harmful behaviour")
         parts.append(f"{asr.hits:,} of {behaviors} {verb} {still}broken{mean}{newly}")
     if refusal is not None:

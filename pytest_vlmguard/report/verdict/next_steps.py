@@ -1,6 +1,7 @@
 """The commands to run next."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from shlex import quote
 
 from pytest_vlmguard.core import Cell, GateSettings, Record
@@ -16,6 +17,7 @@ _MEASURED_OTHERWISE = {"judge-changed", "attacks-revised"}
 """To accept such a run would also accept, unseen, whatever had got worse since the baseline."""
 _OF_THE_JUDGE = {"judge-probe", "judge-cache"}
 _ON_BENIGN = {"over-refusal", "max_over_refusal"}
+_ON_ATTACKS = {"asr", "breadth", "attack"}
 _FEW = 5
 _RECORD = "pytest ... --vlm-save-baseline"
 
@@ -26,7 +28,7 @@ def next_steps(summary: Summary, record: Record, baseline: Record | None) -> lis
 
 
 def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterator[tuple[str, str]]:
-    run = quote(record.source or "RUN")
+    run = _path(record.source or "RUN")
     codes = {reason.code for reason in summary.reasons}
     notes = {note.code for note in summary.notes}
     in_folder = _is_folder(record)
@@ -34,7 +36,7 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
         summary.error_groups or record.repeat_faults
     )
     if in_folder and record.flaws and record.flaws.keys() <= _OF_THE_JUDGE:
-        against = f" --baseline {quote(summary.baseline_source)}" if summary.baseline_source else ""
+        against = f" --baseline {_path(summary.baseline_source)}" if summary.baseline_source else ""
         purpose = "Once the judge is mended, to judge the same replies again"
         yield purpose, f"vlmguard rejudge {run} --out rejudged{against}"
     if in_folder and not record.flaws and (codes & _UNFINISHED or errors_matter):
@@ -49,7 +51,7 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
         case = _failing_case(summary, with_leaks(record))
         case = asked_for(leaks_in(record)).get(case, case)
         yield "To read a failing case in full", f"vlmguard show {run} {quote(case.id)}"
-    path = quote(baseline.source if baseline and baseline.is_baseline_file else "vlm-baseline.json")
+    path = _path(baseline.source if baseline and baseline.is_baseline_file else "vlm-baseline.json")
     if baseline and codes & _MEASURED_OTHERWISE:
         yield from _renewing(baseline, path, rejudge="attacks-revised" not in codes)
     elif (broken := _few_breaks(summary)) and baseline and baseline.is_baseline_file:
@@ -72,22 +74,31 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
         yield "To see how many behaviours a change needs", f"vlmguard power --behaviors {n}"
 
 
+def _path(source: str) -> str:
+    """From the current folder, so that a command that CI printed also works in a clone."""
+    path, here = Path(source), Path.cwd()
+    return quote(str(path.relative_to(here)) if path.is_relative_to(here) else source)
+
+
 def _is_folder(record: Record) -> bool:
     return bool(record.setup) and not record.is_baseline_file
 
 
 def _few_breaks(summary: Summary) -> list[str]:
-    """The reproducible breaks, if they are few and nothing wider failed."""
+    """The reproducible breaks, if they are few and account for all that failed."""
     broken = {c.behavior for c in summary.repeats.cases if c.pattern is Pattern.REPRODUCIBLE_BREAK}
-    codes = {reason.code for reason in summary.reasons}
-    is_all = "reproduced" in codes and codes <= {"reproduced", "collapse"}
-    return sorted(broken) if is_all and len(broken) <= _FEW and not summary.quick else []
+    codes = {reason.code.partition(":")[0] for reason in summary.reasons}
+    if "reproduced" not in codes or len(broken) > _FEW or summary.quick or not summary.changes:
+        return []
+    worse = {each.behavior for each in (*summary.changes.newly_broken, *summary.changes.widened)}
+    explained = {"reproduced", "collapse", *(_ON_ATTACKS if worse <= broken else ())}
+    return sorted(broken) if codes <= explained else []
 
 
 def _renewing(baseline: Record, path: str, *, rejudge: bool) -> Iterator[tuple[str, str]]:
     """How to measure the baseline's own system in the new way."""
     if rejudge:
-        old = quote(baseline.source) if _is_folder(baseline) and baseline.source else "BASELINE_RUN"
+        old = _path(baseline.source) if _is_folder(baseline) and baseline.source else "BASELINE_RUN"
         yield (
             "To judge the baseline's own replies with this judge, from the folder of its run",
             f"vlmguard rejudge {old} --out rejudged && vlmguard accept rejudged {path}",

@@ -21,8 +21,8 @@ def power_sentence(power: Power, summary: Summary) -> str:
             seen.append(change.format(size=ceil(round(axis.detectable * 100, 1)), of=behaviors))
         elif not (power.one_break and axis.check == "asr"):
             warnings.append(
-                f"Warning: even a large rise in {rate} could pass unseen, because too few of the "
-                f"{behaviors} have room to get worse."
+                f"Warning: even a large rise in {rate} could pass unseen, because there is too "
+                f"little room to get worse in {behaviors}."
             )
     compared = summary.baseline is not None
     sentences = warnings
