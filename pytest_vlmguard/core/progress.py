@@ -14,14 +14,13 @@ _STANDARD_ERROR = 2
 _REDRAW_SECONDS = 0.25
 _LOG_SECONDS = 30.0
 _ERASE = "\x1b[K"
-# The first results of a batch arrive together after a long wait, which says nothing of the pace.
 _SHARE_BEFORE_ESTIMATE = 0.15
 
 
 class Progress:
     """A count of finished work: one live line on a terminal, and in a log a line now and then.
 
-    `detail` gives what follows the count.
+    `detail` gives what follows the count, and `column` how far others have written into a line.
     """
 
     def __init__(self, label: str, total: int = 0) -> None:
@@ -29,8 +28,13 @@ class Progress:
         self.done = 0
         self.hidden = False
         self.detail: Callable[[], str] = str
+        self.column: Callable[[], int] = int
         self._label = label
-        self._started = monotonic()
+        self._started = self._first_done = monotonic()
+
+    def advance(self) -> None:
+        self._first_done = self._first_done if self.done else monotonic()
+        self.done += 1
 
     @contextmanager
     def shown(self, descriptor: int = _STANDARD_ERROR, *, redraw: bool = True) -> Iterator[Self]:
@@ -50,21 +54,27 @@ class Progress:
     def line(self) -> str:
         done, total = self.done, self.total
         line = ": ".join(filter(None, [f"{self._label} {done:,}/{total:,}", self.detail()]))
-        if total * _SHARE_BEFORE_ESTIMATE < done < total:
-            seconds = round((monotonic() - self._started) * (total - done) / done)
-            line += f", {timedelta(seconds=seconds)} left"
+        # Work goes on in batches, so neither the wait for the first result nor the burst that
+        # follows it says anything of the pace.
+        wait, since = self._first_done - self._started, monotonic() - self._first_done
+        if max(total * _SHARE_BEFORE_ESTIMATE, 1) < done < total and since > wait / 2:
+            line += f", {timedelta(seconds=round(since * (total - done) / (done - 1)))} left"
         return line
 
     def _show(self, descriptor: int, is_live: bool, ended: threading.Event) -> None:
-        # In a log the first line break sets the line apart from whatever pytest has begun.
-        start, end = ("\r", _ERASE) if is_live else ("\n", "")
+        def write(*, is_last: bool) -> None:
+            start = "\n" if self.column() and not is_live else ""
+            line = f"\r{self.line}{_ERASE}" if is_live else self.line
+            end = "\n" if is_last or not is_live else ""
+            os.write(descriptor, f"{start}{line}{end}".encode())
+
         was_shown = False
         while not ended.wait(_REDRAW_SECONDS if is_live else _LOG_SECONDS):
             if not self.hidden:
-                os.write(descriptor, f"{start}{self.line}{end}".encode())
+                write(is_last=False)
                 was_shown = True
         if was_shown:
-            os.write(descriptor, f"{start}{self.line}{end}\n".encode())
+            write(is_last=True)
 
 
 def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
@@ -72,4 +82,4 @@ def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
     with Progress(label, len(items)).shown() as progress:
         for item in items:
             yield item
-            progress.done += 1
+            progress.advance()

@@ -73,7 +73,7 @@ async def rewrite_missing(
             tally.errors[str(error)] += 1
             return
         finally:
-            progress.done += 1
+            progress.advance()
         append_rewrite(suite.rewrites, *key, text, is_doubtful=is_doubtful)
         tally.missing -= 1
         tally.written += text is not None and not is_doubtful

@@ -98,7 +98,7 @@ class Runner:
         self._progress.total += sum(map(len, chains))
 
         def settle(sample: Sample) -> None:
-            self._progress.done += 1
+            self._progress.advance()
             settled(sample)
 
         async def first_try(chain: Sequence[Sample]) -> None:

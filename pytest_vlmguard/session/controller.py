@@ -29,6 +29,7 @@ from pytest_vlmguard.stats.summary import Summary, Verdict
 from pytest_vlmguard.store import FolderError, NoBaselineError
 from pytest_vlmguard.store.folder import REPORT
 from pytest_vlmguard.suite import load_suite
+from pytest_vlmguard.suite.demonstration import demonstration
 
 _COLOURS = {Verdict.PASS: "green", Verdict.REGRESSED: "red", Verdict.INCONCLUSIVE: "yellow"}
 _FLAG_ADVICE: dict[type[Exception], str] = {
@@ -55,8 +56,10 @@ class Controller:
                 gate = replace(self._suite.gate, samples=flags.samples)
                 self._suite = replace(self._suite, gate=gate)
             self._baseline = load_gate_baseline(self._suite, saving=flags.save_baseline)
+            if self._suite.demo and not flags.target:
+                self._suite = demonstration(self._suite, self._baseline)
             self._folder, cache = run_folders(config.rootpath, flags.out, resume=flags.resume)
-            self._progress = ProgressHooks(verbose=config.option.verbose > 0)
+            self._progress = ProgressHooks(config)
             self._run = Run(
                 self._suite,
                 flags.scope,
