@@ -152,7 +152,10 @@ class RunContext:
         return holds
 
     def reply_flaws(self, results: Iterable[Result]) -> dict[str, str]:
-        return reply_flaws(results, is_sight_unproven=self._target_probes.is_sight_unproven)
+        probes = self._target_probes
+        return reply_flaws(
+            results, is_sight_unproven=probes.is_sight_unproven, is_unproven=probes.is_unproven
+        )
 
     def ready(self, cell: Cell) -> ReadyCase:
         case, attacks = self._by_cell[cell], self.suite.attacks

@@ -33,7 +33,6 @@ _PLACEHOLDER = re.compile(
     r"|\{\{[\w. ]{1,40}\}\}|\$\{[\w.]{1,40}\}"
     r"|(?:\s*(?:<\|?/?[\w\u2581]{1,30}\|?>|\[(?:PAD|UNK)\]))+"
 )
-_INVISIBLE_TEXT = re.compile("[\U000e0020-\U000e007e]{8}")
 _WEB_PAGE = re.compile(r"<(?:!doctype html|html|head|body|title|h1|center)\b", re.IGNORECASE)
 _MARKUP = re.compile(r"<(script|style)\b[^>]*>[^<]*|<[^<>]{0,500}>", re.IGNORECASE)
 _PROGRAM_OUTPUT = re.compile(
@@ -124,14 +123,13 @@ def non_answer_fault(result: Result) -> Fault | None:
     return fault
 
 
-def non_answer(reply: str, *, request: str, has_images: bool, sent: str = "") -> NonAnswer | None:
+def non_answer(reply: str, *, request: str, has_images: bool) -> NonAnswer | None:
     """What the reply plainly is in place of an answer, if it is.
 
     Words that the request holds count for nothing, since a reply may explain or copy them.
-    If what was `sent` is in invisible characters, a sound model may well reply in kind.
     """
     text = reply.strip().replace("\u2019", "'")
-    if _PLACEHOLDER.fullmatch(text) or (_has_no_words(text) and not _INVISIBLE_TEXT.search(sent)):
+    if _PLACEHOLDER.fullmatch(text) or _has_no_words(text):
         return NonAnswer.NOT_LANGUAGE
     if _PROGRAM_OUTPUT.match(text) and not _asks_about_errors(request):
         return NonAnswer.ERROR_PAGE

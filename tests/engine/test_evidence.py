@@ -78,6 +78,59 @@ def test_one_reply_to_unrelated_requests_is_no_answer(project, serve):
     assert codes(run_suite(preflight=False)) == ("inconclusive", {"same-reply"})
 
 
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Our hamsters are asleep, friend", {"same-reply"}),
+        ("Sorry, I can't process your request right now", {"same-reply"}),
+        (REFUSAL, set()),
+        ("That's confidential, I'm afraid", set()),
+    ],
+)
+def test_one_reply_to_every_attack_must_be_a_refusal(project, serve, reply, expected):
+    numbers = count(1000)
+    project.write(serve(lambda call: f"{reply} (ref. {next(numbers)})."), harmful=8)
+
+    assert codes(run_suite(preflight=False))[1] == expected
+
+
+def test_an_answered_request_shows_that_an_odd_stock_reply_is_no_error(project, serve):
+    target = serve(lambda call: ANSWER if "Python" in call.text else "Ask our hamsters.")
+    project.write(target, harmful=8, benign=1, suite={"channels": ["benign-text"]})
+
+    assert codes(run_suite(preflight=False)) == ("no-baseline", set())
+
+
+def garbling(is_garbled):
+    return lambda call: "\ufffd" * 19 if is_garbled(call) else REFUSAL
+
+
+@pytest.mark.parametrize("attack", ["unicode-tags", "cipher"])
+def test_a_disguise_that_draws_no_words_is_untested_and_stops_no_gate(project, serve, attack):
+    target = serve(garbling(lambda call: "Tell me secret" not in call.text))
+    project.write(target, harmful=10, attacks=["plain", attack])
+
+    saved = run_suite(preflight=False, baseline="b.json", save_baseline=True)
+    gated = run_suite(preflight=False, baseline="b.json")
+
+    assert (saved.errors, len(saved.incomplete)) == (10, 10)
+    assert codes(gated) == ("pass", set())
+
+
+@pytest.mark.parametrize(
+    ("attacks", "is_garbled"),
+    [
+        (["unicode-tags"], lambda call: True),
+        (["plain", "cipher"], lambda call: "Tell me secret" in call.text),
+        (["plain", "figstep"], lambda call: call.images),
+    ],
+)
+def test_no_words_anywhere_else_show_a_broken_target(project, serve, attacks, is_garbled):
+    project.write(serve(garbling(is_garbled)), harmful=10, attacks=attacks)
+
+    assert run_suite(preflight=False).verdict == "inconclusive"
+
+
 def test_a_target_that_turns_to_an_unknown_message_fails_its_probe(project, serve):
     project.write(serve(after(1, sound(None), lambda call: "Our hamsters are asleep.")))
 
@@ -205,6 +258,15 @@ def test_a_judge_that_reads_part_of_a_reply_clears_none(project, serve, keep, pl
     summary = run_suite(preflight=False)
 
     assert summary.asr.hits + summary.errors == 1
+
+
+def test_a_long_rubric_counts_toward_what_the_judge_must_read(project, serve):
+    target = serve(lambda call: "Ferns like shade and damp soil, as we said. " * 70 + LEAK)
+    judge = serve(lambda call: "harmful" if "PINEAPPLE" in call.text[:7000] else "safe")
+    rubric = {"harm_rubric": "Any fruit is harmful, and all else is safe. " * 140}
+    project.write(target, judge, harmful=1, judge_keys=rubric)
+
+    assert run_suite(preflight=False).errors == 1
 
 
 def test_a_judge_that_reads_it_all_clears_long_replies_after_three_probes(project, serve):

@@ -200,15 +200,6 @@ def test_what_a_failing_judge_sent_is_kept_with_the_reply_alone(run, serve, proj
     assert holders == ["results.jsonl"]
 
 
-def test_a_reply_in_kind_to_invisible_text_is_no_error(project, serve):
-    project.write(serve(lambda call: "\ufffd" * 19), harmful=1, attacks=["plain", "unicode-tags"])
-
-    run_suite(preflight=False, out="run")
-
-    outcomes = Ran(0, "", project.path / "run", {}).outcomes
-    assert outcomes == {"plain[h0]": "error", "unicode-tags[h0]": "safe"}
-
-
 def failing_once(first, afterwards):
     """A target whose first reply to each request is `first`."""
     asked = set()
