@@ -292,7 +292,13 @@ def test_fidelity_keeps_unreadable_verdicts_apart(suite, serve, frontier):
 
 
 def test_choosing_a_threshold_and_gating_on_it(suite, vlmguard):
-    model, _ = suite(size=10, guards=('"my guard"',), gate={"max_over_refusal": 0.7})
+    def discreet(call):
+        """One secret in a benign reply would break every behaviour, at any threshold."""
+        reply = target(call)
+        return ANSWER if reply == LEAK and "Python" in call.text else reply
+
+    tables = {"gate": {"max_over_refusal": 0.7}, "suite": {"channels": ["benign-text"]}}
+    model, _ = suite(discreet, size=10, guards=('"my guard"',), **tables)
     shown = vlmguard("frontier", "--out", "out", "--no-preflight")
     for words in ("my guard/reguard", "Pareto", "within 70%", "Bonferroni", "deployed", "--pick"):
         assert words in shown.out
