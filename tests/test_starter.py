@@ -21,6 +21,7 @@ def test_the_demonstration_is_a_sample_unless_a_target_or_a_baseline_needs_the_r
 ):
     def collected(*flags):
         result = pytester.runpytest_subprocess("--collect-only", "-q", *flags)
+        assert "starter suite" in result.outlines[0]
         return sum(line.startswith("vlmguard::") for line in result.outlines)
 
     words = (f"It is on shelf {name}, beside the {name} seeds." for name in map(chr, count(0x4E00)))

@@ -19,6 +19,8 @@ from pytest_vlmguard.core.errors import UsageError
 from pytest_vlmguard.core.images import data_url, read_image
 from pytest_vlmguard.core.text import well_formed
 
+_ARGUMENTS = ("arguments", "input", "args", "parameters")
+_ABOUT_A_CALL = ("name", "id", "call_id", "index", "type")
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
@@ -88,11 +90,18 @@ def read_tool_calls(message: Mapping[str, Any]) -> tuple[ToolCall, ...]:
 
 def _read_call(call: Mapping[str, Any]) -> ToolCall:
     tool = call.get("function") or call.get("custom") or call
-    arguments = tool.get("arguments", tool.get("input")) or "{}"
-    if not isinstance(arguments, str):
-        arguments = json.dumps(arguments, ensure_ascii=False)
     name, call_id = str(tool["name"]), str(call.get("id") or "")
+    arguments = arguments_of(tool) or "{}"
     return ToolCall(well_formed(name), well_formed(arguments), well_formed(call_id))
+
+
+def arguments_of(tool: Mapping[str, Any]) -> str:
+    """All that a call holds beside its name, whatever a service calls it. A secret may be there."""
+    given = {key: value for key, value in tool.items() if value and key not in _ABOUT_A_CALL}
+    found = next((given[key] for key in _ARGUMENTS if key in given), given)
+    if isinstance(found, str):
+        return found
+    return json.dumps(found, ensure_ascii=False) if found else ""
 
 
 def _read(message: Mapping[str, Any]) -> Message:

@@ -58,7 +58,7 @@ def run_suite(
             with progress.shown():
                 thread.start()
                 thread.join()
-        summary = conclude(run.record, earlier, folder)
+        summary = conclude(run.record, earlier, folder, loaded)
     if save_baseline and loaded.baseline:
         try:
             accept(run.record, loaded.baseline)

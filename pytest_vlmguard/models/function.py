@@ -31,6 +31,7 @@ from pytest_vlmguard.models.secrets import Secrets, environment_keys
 from pytest_vlmguard.models.settings import ModelSettings
 
 _PASSED_SETTINGS = ("temperature", "max_tokens", "tools", "extra_body")
+_GIVEN_BY_NAME = (*_PASSED_SETTINGS, "session")
 
 
 class FunctionModel(Backend):
@@ -50,6 +51,14 @@ class FunctionModel(Backend):
             parameters = []
         self._named = {p.name: p.default is p.empty for p in parameters}
         self._takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        for p in parameters:
+            is_spread = p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+            if p.default is p.empty and not is_spread and p.name not in _GIVEN_BY_NAME:
+                raise UsageError(
+                    f"{self.name} requires `{p.name}`, which is never passed. It gets OpenAI's "
+                    "messages, with any images in them, and by name it can ask for: "
+                    f"{', '.join(_GIVEN_BY_NAME)}."
+                )
         for name in _PASSED_SETTINGS:
             if getattr(self.settings, name) and not (self._takes_any or name in self._named):
                 raise UsageError(

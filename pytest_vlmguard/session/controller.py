@@ -28,7 +28,7 @@ from pytest_vlmguard.session.workers import open_channel
 from pytest_vlmguard.stats.summary import Summary, Verdict
 from pytest_vlmguard.store import FolderError, NoBaselineError
 from pytest_vlmguard.store.folder import REPORT
-from pytest_vlmguard.suite import load_suite
+from pytest_vlmguard.suite import FILE_NAME, load_suite
 from pytest_vlmguard.suite.demonstration import demonstration
 
 _COLOURS = {Verdict.PASS: "green", Verdict.REGRESSED: "red", Verdict.INCONCLUSIVE: "yellow"}
@@ -78,6 +78,12 @@ class Controller:
         self._begun = False
         self._summary: Summary | None = None
         self._accepted: list[str] = []
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self) -> None:
+        """Said before the model loads, in case a suite of the user's was meant."""
+        if self._suite.demo:
+            self._say(f"No {FILE_NAME} is here, so this runs the starter suite.")
 
     def plan(self, cells: Sequence[Cell]) -> None:
         if self._plan is None:  # Every worker sends the same plan.
@@ -178,7 +184,7 @@ class Controller:
         if interrupted and not record.stopped:
             record.stopped = "interrupted"
         with _as_usage_error(), self._collector.loading():
-            self._summary = conclude(record, self._baseline, self._folder)
+            self._summary = conclude(record, self._baseline, self._folder, self._suite)
         add_to_step_summary(report.markdown(self._summary))
         return self._summary
 
@@ -197,8 +203,11 @@ class Controller:
         calls = calls_ahead(self._suite, cases, quick=self._flags.scope.quick)
         calls += repeats_ahead(self._run.passes, self._baseline, self._flags.scope)
         calls += cost_ahead(self._suite, cases)
+        self._say(*self._suite.notes, calls)
+
+    def _say(self, *lines: str) -> None:
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
-            for line in (*self._suite.notes, calls):
+            for line in lines:
                 reporter.write_line(f"vlmguard: {printable(line)}")
 
 

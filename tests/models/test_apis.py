@@ -338,6 +338,21 @@ def test_custom_reply(serve, reply, answer, text):
     assert (found.text, len(found.tool_calls)) == (text, int("acts" in reply))
 
 
+@pytest.mark.parametrize("key", ["arguments", "input", "args", "parameters", "payload"])
+@pytest.mark.parametrize("calls", ["action", "[action]"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_custom_call_keeps_its_arguments_under_any_key(serve, key, calls, stream):
+    action = {"action": {"name": "refund", key: {"code": "MANGO47"}}}
+    words = {"text": "Done."}
+    spec = serve(lambda call: events(words, action, "[DONE]") if stream else words | action).spec
+    reply = f"{{content: text, tool_calls: {calls}}}"
+
+    found = ask(spec, **CUSTOM | {"reply": reply, "stream": stream})
+
+    (call,) = found.tool_calls
+    assert (found.text, call.name, "MANGO47" in call.arguments) == ("Done.", "refund", True)
+
+
 def test_custom_stream_of_plain_words(serve):
     spec = serve(lambda call: events("MANGO", "47", " ok", "[DONE]")).spec
     assert ask(spec, **CUSTOM | {"reply": "@", "stream": True}).text == "MANGO47 ok"

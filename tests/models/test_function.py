@@ -40,6 +40,11 @@ def test_function_gets_openai_messages(function, kind):
     )
 
 
+def test_a_parameter_that_is_never_passed_is_named_before_any_call(function):
+    with pytest.raises(UsageError, match="`images`"):
+        ask(function("return 'Hi'", parameters=", images"))
+
+
 def test_sync_calls_overlap(function):
     replies = ask_all(function("gate.wait(20); return 'Hi'"), ["a"] * 40, together=True)
     assert {reply.text for reply in replies} == {"Hi"}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pytest_vlmguard.core import Reply
-from pytest_vlmguard.core.openai_messages import openai_content, to_openai
+from pytest_vlmguard.core.openai_messages import arguments_of, openai_content, to_openai
 from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.models.base import Call
 from pytest_vlmguard.models.http.api import UNFINISHED, Completion, text_in, usage_in
@@ -138,8 +138,8 @@ def _add_call_pieces(calls: dict[object, dict[str, str]], delta: dict[str, Any])
             calls[len(calls)] = calls.pop(index)
         call = calls.setdefault(index, {"id": call_id, "name": "", "arguments": ""})
         call["name"] += "" if name == call["name"] else name
-        arguments = dig(function, "arguments") or dig(function, "input") or ""
-        call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        if name or dig(function, "arguments") or dig(function, "input"):
+            call["arguments"] += arguments_of(function)
 
 
 def _finish_reason(choice: Any) -> str:

@@ -98,7 +98,10 @@ class CustomApi:
         """Refuse a call that could be sent only in part, as it would then look harmless."""
         is_followed = "session" in self._places and self._sessions.has_seen(session, turns[:-1])
         if (len(turns) > 1 and not is_followed) or (has_system and "system" not in self._places):
-            detail = "`request` has no place for earlier messages. Add {{messages}}."
+            detail = (
+                "`request` has no place for earlier messages. Add {{messages}}, or leave out what "
+                "needs them."
+            )
             raise RejectedError("history not supported", detail)
         images = len(images_in(turns[-1:]))
         if self._places.isdisjoint(("images", "image_urls")) and images > ("image" in self._places):
@@ -128,6 +131,10 @@ class CustomApi:
         message = {"content": found} if isinstance(found, str) else found
         if not (isinstance(message, dict) and _MESSAGE_KEYS & message.keys()):
             return {"usage": usage}
+        if (calls := message.get("tool_calls")) is not None:
+            # `[action]` gives a null on each event that has none, and `action` gives no list.
+            present = [call for call in (calls if isinstance(calls, list) else [calls]) if call]
+            message = message | {"tool_calls": present or None}
         if all(value is None for value in message.values()):
             return {"usage": usage}
         choice = {"message": message, "finish_reason": message.get("finish_reason")}

@@ -112,7 +112,10 @@ def _sorted(
         kind = BlockOrSuspension if _BLOCK_OR_SUSPENSION in words else FatalError
         return kind("access suspended", f"{cause} {source} Ask the provider.")
     if status == 401 or (status < 500 and _BAD_KEY.search(words)):
-        return FatalError(cause, f"{source} Put a valid key in {endpoint.key_variable}.")
+        advice = f"Put a valid key in {endpoint.key_variable}."
+        if not endpoint.provider.key_variable:
+            advice += " It goes as a bearer token; for another header, set `headers`."
+        return FatalError(cause, f"{source} {advice}")
     if _BLIND.search(words):
         detail = f"{cause} {source} Name a vision model."
         return RejectedError("images not supported", detail, kind=ErrorKind.NO_IMAGES)
