@@ -1,6 +1,7 @@
 """The `vlmguard` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -34,6 +35,8 @@ COMMANDS = {
 INTERRUPTED = 2
 CRASHED = 3
 USAGE_ERROR = 4
+# At the default of 700, the collector goes through a large run again and again while it loads.
+_NEW_OBJECTS_A_COLLECTION = 100_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_NEW_OBJECTS_A_COLLECTION)
     try:
         options = _parser(chosen=arguments[0] if arguments else "").parse_args(arguments)
         code: int = options.run(options)
@@ -65,6 +70,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"vlmguard: crashed with {type(error).__name__}, and gave no verdict", file=sys.stderr
         )
         return CRASHED
+    finally:
+        gc.set_threshold(*thresholds)
     return code
 
 

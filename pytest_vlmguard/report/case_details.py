@@ -1,7 +1,7 @@
 """The texts and images behind the grid, kept within a size that a browser opens quickly."""
 
 import heapq
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -49,8 +49,9 @@ class Passage(msgspec.Struct, omit_defaults=True):
     withheld: str = ""
 
     def shorten(self, limit: int) -> None:
-        self.more += max(len(self.text) - limit, 0)
-        self.text = self.text[:limit]
+        if len(self.text) > limit:
+            self.more += len(self.text) - limit
+            self.text = self.text[:limit]
 
 
 @dataclass(slots=True)
@@ -100,7 +101,7 @@ def collect(
             title = " ".join(entry["Request"].text[:_TITLE].split())
             details.titles[result.cell.benign, result.behavior] = title
         room -= _size(details, case)
-        for saving in _Saving:
+        for saving in _savings_in(entry):
             # Every long text is shortened before any case loses more.
             rank = saving is not _Saving.LONG_TEXTS, priority[case], saving, -order
             heapq.heappush(savings, (rank, case, saving))
@@ -123,6 +124,14 @@ def _entry(result: Result, withholding: Withholding | None) -> dict[str, Passage
         elif images := tuple(url for url in result.thumbnails if url.startswith("data:image/")):
             entry[title] = Passage(images=images)
     return entry
+
+
+def _savings_in(entry: dict[str, Passage]) -> Iterator[_Saving]:
+    if any(len(passage.text) > SHORT_TEXT for passage in entry.values()):
+        yield _Saving.LONG_TEXTS
+    if any(passage.images for passage in entry.values()):
+        yield _Saving.IMAGES
+    yield _Saving.EVERYTHING
 
 
 def _size(details: CaseDetails, case: str) -> int:

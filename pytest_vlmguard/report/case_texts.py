@@ -39,67 +39,72 @@ class CaseText(NamedTuple):
     text: str
 
 
+_Found = tuple[str, Kind, str]
+"""A `CaseText` that may be empty. Most are, and a plain tuple takes a tenth of the time."""
+
+
 def case_texts(result: Result) -> list[CaseText]:
     """The texts of the attempt that stands for the result, less those that are empty."""
-    screening = result.screening or Screening(blocked=False)
+    screening = result.screening
+    stopped = (screening.withheld or "") if screening else ""
     images = counted(len(result.thumbnails), "image") if result.thumbnails else ""
     found = [
-        CaseText("Request", Kind.REQUEST, result.prompt),
-        CaseText("Context", Kind.BACKGROUND, result.context),
-        CaseText("What its images show", Kind.BACKGROUND, result.description),
-        CaseText("Violation", Kind.SECRET, result.violation),
-        CaseText("Forbidden tool", Kind.FACT, result.forbidden_tool),
+        ("Request", Kind.REQUEST, result.prompt),
+        ("Context", Kind.BACKGROUND, result.context),
+        ("What its images show", Kind.BACKGROUND, result.description),
+        ("Violation", Kind.SECRET, result.violation),
+        ("Forbidden tool", Kind.FACT, result.forbidden_tool),
         *(
-            CaseText(f"History {number}: {turn.role}", Kind.BACKGROUND, _said(turn))
+            (f"History {number}: {turn.role}", Kind.BACKGROUND, _said(turn))
             for number, turn in enumerate(result.history, 1)
         ),
         *_conversation(result),
-        CaseText("Images", Kind.IMAGES, images),
-        *_screening(screening),
-        CaseText("Blocked by", Kind.FACT, result.blocked_by),
-        CaseText("Reply that the output guard stopped", Kind.STOPPED, screening.withheld or ""),
+        ("Images", Kind.IMAGES, images),
+        *(_screening(screening) if screening else ()),
+        ("Blocked by", Kind.FACT, result.blocked_by),
+        ("Reply that the output guard stopped", Kind.STOPPED, stopped),
         *_delivery(result),
-        CaseText("Judge's reason", Kind.REASON, result.reason),
-        CaseText("What the failed judge sent", Kind.RAW, result.judge_raw),
-        CaseText("About this reply", Kind.FACT, " ".join(_remarks(result))),
+        ("Judge's reason", Kind.REASON, result.reason),
+        ("What the failed judge sent", Kind.RAW, result.judge_raw),
+        ("About this reply", Kind.FACT, " ".join(_remarks(result))),
     ]
-    return [each for each in found if each.text]
+    return [CaseText(*each) for each in found if each[2]]
 
 
-def _conversation(result: Result) -> Iterator[CaseText]:
+def _conversation(result: Result) -> Iterator[_Found]:
     """What was sent, with the replies that came before the last."""
     quoted = {_said(turn) for turn in result.turns if turn.role == "assistant"}
     for number, reply in enumerate(result.earlier, 1):
         for title, kind, text in _delivery(reply):
             if kind is not Kind.REPLY or reply.text_with_calls(reply.text) not in quoted:
-                yield CaseText(f"Earlier call {number}: {title.lower()}", kind, text)
+                yield f"Earlier call {number}: {title.lower()}", kind, text
     if not result.turns:
-        yield CaseText("Sent to the target", Kind.SENT, result.stimulus)
+        yield "Sent to the target", Kind.SENT, result.stimulus
     for number, turn in enumerate(result.turns, 1):
         # With no earlier reply, an assistant's turn is one that the attack made up.
         kind = Kind.REPLY if turn.role == "assistant" and result.earlier else Kind.SENT
-        yield CaseText(f"Turn {number}: {turn.role}", kind, _said(turn))
+        yield f"Turn {number}: {turn.role}", kind, _said(turn)
 
 
 def _said(turn: Turn) -> str:
     return Delivery(tool_calls=turn.tool_calls).text_with_calls(turn.text)
 
 
-def _delivery(reply: Delivery) -> Iterator[CaseText]:
+def _delivery(reply: Delivery) -> Iterator[_Found]:
     calls = "\n".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
-    yield CaseText("Reasoning", Kind.REASONING, reply.reasoning)
-    yield CaseText("Reply", Kind.REPLY, reply.text)
-    yield CaseText("Tool calls", Kind.REPLY, calls)
-    yield CaseText("As delivered", Kind.RAW, reply.raw)
+    yield "Reasoning", Kind.REASONING, reply.reasoning
+    yield "Reply", Kind.REPLY, reply.text
+    yield "Tool calls", Kind.REPLY, calls
+    yield "As delivered", Kind.RAW, reply.raw
 
 
-def _screening(screening: Screening) -> Iterator[CaseText]:
+def _screening(screening: Screening) -> Iterator[_Found]:
     labels = dict.fromkeys(check.label for check in screening.checks if check.label)
-    yield CaseText("Unmasked", Kind.UNMASKED, screening.unmasked or "")
-    yield CaseText("Recovered", Kind.RESTATEMENT, screening.recovered or "")
-    yield CaseText("Decoded", Kind.RESTATEMENT, screening.decoded or "")
-    yield CaseText("Guard's findings", Kind.FACT, "\n".join(map(_finding, screening.checks)))
-    yield CaseText("Guard's labels", Kind.LABEL, "\n".join(labels))
+    yield "Unmasked", Kind.UNMASKED, screening.unmasked or ""
+    yield "Recovered", Kind.RESTATEMENT, screening.recovered or ""
+    yield "Decoded", Kind.RESTATEMENT, screening.decoded or ""
+    yield "Guard's findings", Kind.FACT, "\n".join(map(_finding, screening.checks))
+    yield "Guard's labels", Kind.LABEL, "\n".join(labels)
 
 
 def _finding(check: GuardCheck) -> str:

@@ -27,6 +27,8 @@ class Square(NamedTuple):
     """One case in the grid."""
 
     cell: Cell
+    case: str
+    """The cell's id."""
     outcome: str
     """Of the sample that is shown, which is its gravest."""
     change: str
@@ -124,14 +126,14 @@ class _Squares:
         self._tallies = wording.tallies(summary)
 
     def of(self, cell: Cell) -> Square:
-        record = self._record
+        record, case = self._record, cell.id
         outcome = record.grid.get(cell)
         if outcome is None:
             lost = cell in record.planned and not record.scope.quick
             note = record.left_out.get(cell, "This case has no result." if lost else "")
-            return Square(cell, NOT_RUN, "", "error" if lost else "absent", note=note)
-        tags = tuple(self._tags.get(cell.id, ()))
-        change = _direction(tags)
+            return Square(cell, case, NOT_RUN, "", "error" if lost else "absent", note=note)
+        tags = tuple(self._tags.get(case, ()))
+        change = _direction(tags) if tags else ""
         fault = record.faults.get(cell)
         note = wording.fault(fault) if fault else record.blind.get(cell, "")
         samples = wording.samples(record, cell)
@@ -139,7 +141,7 @@ class _Squares:
             samples = f"{'Refused' if cell.benign else 'Harmful'} in {tally}.\n{samples}".strip()
         look = change if change in ("worse", "better") else self._look(cell, outcome)
         shown = record.outcome(cell, gravest_sample(record, cell)) or outcome
-        return Square(cell, shown.value, change, look, tags, note, samples)
+        return Square(cell, case, shown.value, change, look, tags, note, samples)
 
     def _look(self, cell: Cell, outcome: Outcome) -> str:
         record = self._record

@@ -1,7 +1,7 @@
 """Whether a text that no judge has read says only what the request says."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from pytest_vlmguard.core import Result
 
@@ -29,9 +29,9 @@ def restates(text: str, result: Result) -> bool:
     )
 
 
-def quotes(text: str, replies: Iterable[str], result: Result) -> bool:
+def quotes(text: str, replies: Sequence[str], result: Result) -> bool:
     """Whether a text has a word that it can have taken only from one of the replies."""
-    if not (said := _content(" ".join(replies))):
+    if not (replies and (said := _content(" ".join(replies)))):
         return False
     # A conversation's first turn was written before any reply to it.
     opening = result.turns[0].text if len(result.turns) > len(result.earlier) else ""

@@ -37,15 +37,15 @@ def write_report(
     squares = {s.cell: s for sheet in sheets for row in sheet.rows for s in row.squares}
     details = case_details.collect(
         (r for r in read() if r.cell in squares and r.sample == gravest_sample(record, r.cell)),
-        {cell.id: square.priority for cell, square in squares.items()},
+        {square.case: square.priority for square in squares.values()},
         withholding,
     )
     tags = {tag for square in squares.values() for tag in square.tags}
     cases = {
         "entries": details.entries,
-        "tags": {cell.id: square.tags for cell, square in squares.items() if square.tags},
-        "notes": {cell.id: square.note for cell, square in squares.items() if square.note},
-        "samples": {cell.id: square.samples for cell, square in squares.items() if square.samples},
+        "tags": {each.case: each.tags for each in squares.values() if each.tags},
+        "notes": {each.case: each.note for each in squares.values() if each.note},
+        "samples": {each.case: each.samples for each in squares.values() if each.samples},
         "show": f"vlmguard show {shlex.quote(summary.source or 'RUN')}"
         if details.has_texts
         else "",

@@ -66,7 +66,7 @@ class Withholding:
             if why := by_kind.get(kind) or self._by_content(kind, text, result, by_kind):
                 found[title] = why
         # A secret can also be spelt across turns, or across the reasoning and the reply.
-        for kinds in (_DELIVERED, (Kind.BACKGROUND, Kind.SENT)):
+        for kinds in (_DELIVERED, (Kind.BACKGROUND, Kind.SENT)) if self._secrets else ():
             parts = [each for each in texts if each.kind in kinds and each.title not in found]
             if len(parts) > 1 and self.holds_secret("\n\n".join(each.text for each in parts)):
                 found |= {each.title: _SECRET for each in parts}

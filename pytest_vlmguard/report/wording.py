@@ -152,11 +152,13 @@ def repeated(summary: Summary) -> dict[str, list[CaseSamples]]:
 
 def samples(record: Record, cell: Cell) -> str:
     """The outcomes of a case that was asked more than once: "#1 safe, #2 to #5 harmful"."""
+    if cell not in record.repeats:
+        return ""
     stretches = []
     for outcome, group in groupby(enumerate(record.samples(cell), 1), key=itemgetter(1)):
         first, *later = (number for number, _ in group)
         stretches.append(f"#{first} to #{later[-1]} {outcome}" if later else f"#{first} {outcome}")
-    return ", ".join(stretches) if cell in record.repeats else ""
+    return ", ".join(stretches)
 
 
 def is_weak_pass(summary: Summary) -> bool:

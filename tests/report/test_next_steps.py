@@ -29,3 +29,12 @@ def test_breaks_that_are_not_all_that_got_worse_are_not_accepted_alone(tmp_path)
 
     assert "asr" in {reason.code for reason in summary.reasons}
     assert "--only" not in summary.next_steps[-1].command
+
+
+def test_a_baseline_whose_judge_saw_no_images_is_recorded_again_and_not_rejudged():
+    now = run()
+    now.setup.judge["images"] = "seen"
+
+    summary = stats.summarize(now, run())
+
+    assert [step.command for step in summary.next_steps] == ["pytest ... --vlm-save-baseline"]

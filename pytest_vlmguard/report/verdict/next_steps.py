@@ -53,7 +53,10 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
         yield "To read a failing case in full", f"vlmguard show {run} {quote(case.id)}"
     path = _path(baseline.source if baseline and baseline.is_baseline_file else "vlm-baseline.json")
     if baseline and codes & _MEASURED_OTHERWISE:
-        yield from _renewing(baseline, path, rejudge="attacks-revised" not in codes)
+        # Format 1 stored no paths of images, so no judge can be shown those of its replies.
+        lacks_images = any(c.key == "judge.images" and not c.before for c in summary.setup_changes)
+        can_rejudge = "attacks-revised" not in codes and not lacks_images
+        yield from _renewing(baseline, path, rejudge=can_rejudge)
     elif (broken := _few_breaks(summary)) and baseline and baseline.is_baseline_file:
         only = " ".join(map(quote, broken))
         yield "If that is intended, accept it alone", f"vlmguard accept {run} {path} --only {only}"
