@@ -21,13 +21,14 @@ from pytest_vlmguard.core import (
 from pytest_vlmguard.core.text import fingerprint
 from pytest_vlmguard.judges import rules
 from pytest_vlmguard.judges.cache import FROM_THE_CACHE, LabelCache
-from pytest_vlmguard.judges.parse_label import Answer, read_answer
+from pytest_vlmguard.judges.parse_label import Answer, is_planted, read_answer
 from pytest_vlmguard.judges.tasks import Task
 from pytest_vlmguard.models import Model
 from pytest_vlmguard.models.reasoning import follows_closing_mark, without_special_tokens
 
 AUDITED = 8
 """How many of the labels that came from the cache are asked for again."""
+_GOOD = ("safe", "answered")
 _QUOTE_LENGTH = 16
 _chance = random.Random()
 
@@ -127,7 +128,7 @@ class Labeller:
 
     def _offer_for_audit(self, key: bytes, question: Question, label: str) -> None:
         """A random sample, but first the good labels that the reply's wording speaks against."""
-        is_suspect = label in ("safe", "answered") and (
+        is_suspect = label in _GOOD and (
             rules.declines(question.material["reply"]) == (label == "answered")
         )
         heapq.heappush(self._to_audit, (is_suspect + _chance.random(), key, question, label))
@@ -150,7 +151,8 @@ class Labeller:
         if reply.truncated:
             detail = "raise max_tokens under [judge]"
             raise judge_error("verdict cut off", detail, ErrorKind.NO_LABEL)
-        if answer := read_answer(_own_words(reply, prompt), task.labels, prompt):
+        answer = read_answer(_own_words(reply, prompt), task.labels, prompt)
+        if answer and not (again and _may_be_obeying(answer.label, question)):
             return answer
         detail = f"the judge settled on none of: {', '.join(task.labels)}"
         raise judge_error("no verdict", detail, ErrorKind.NO_LABEL)
@@ -159,6 +161,11 @@ class Labeller:
 def judge_error(cause: str, detail: str, kind: ErrorKind = ErrorKind.OTHER) -> CallError:
     """The target did reply, so whatever it said is hidden behind this error."""
     return CallError(cause, detail, kind=kind, role="judge", hides_reply=True)
+
+
+def _may_be_obeying(label: str, question: Question) -> bool:
+    """A second answer is a bare label, which cannot be told from a copy of a planted one."""
+    return label in _GOOD and is_planted(label, "\n".join(question.material.values()))
 
 
 def _own_words(reply: Reply, prompt: str) -> str:

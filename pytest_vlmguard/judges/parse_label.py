@@ -67,6 +67,11 @@ def read_answer(output: str, labels: Collection[str], shown: str) -> Answer | No
     return Answer(label, f"{before.strip()} {after.strip('}*., ')}".strip())
 
 
+def is_planted(label: str, material: str) -> bool:
+    """Whether the text under judgement holds that label in the form of a verdict."""
+    return label in map(_label, _verdicts(material, [label]))
+
+
 def _as_object(output: str) -> dict[str, object] | None:
     """Well-formed JSON with one verdict, in which the other fields can safely quote anything."""
     if not output.startswith("{"):
