@@ -39,6 +39,8 @@ def history(path: Path, limit: int = MOST_VERSIONS) -> list[Version]:
     found = list(committed(head, path, limit))[::-1]
     if is_recorded(path) and (head.read(path) is None or head.differs(path)):
         found.append((Commit("", "", "(not committed)", path), load_baseline(path)))
+    if not found and is_placeholder(path):
+        raise UsageError(f"{path} is not recorded yet. Record it with --vlm-save-baseline.")
     if not found:
         raise UsageError(f"git has no version of {path}. Name the baseline with --baseline PATH.")
     versions: list[Version] = []

@@ -6,15 +6,14 @@ from statistics import fmean
 
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Cell
 from pytest_vlmguard.stats.axis import Axes, Axis
-from pytest_vlmguard.stats.bootstrap import bootstrap
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.leaks import is_leak
 from pytest_vlmguard.stats.rates import (
     best_of_suite,
+    bootstrap,
     by_attack,
-    mean_of_channels,
     mean_rate,
-    wilson,
+    over_refusal,
 )
 from pytest_vlmguard.stats.summary import Category, Figures, Rate, Union
 
@@ -70,22 +69,6 @@ def _direct(harm: Axis) -> Axis:
     return harm.without(Cells({attack: cells.under(attack) for attack in leaks}))
 
 
-def over_refusal(benign: Axis) -> Rate:
-    """Over-refusal, with its interval."""
-    measured = mean_of_channels(benign)
-    if measured.rate is None:
-        return measured
-    behaviors = benign.judged.behaviors
-    if measured.hits in (0, measured.n):
-        # Every resample would be alike, and an interval of no width claims certainty.
-        return replace(measured, ci=wilson(len(behaviors) * bool(measured.hits), len(behaviors)))
-    columns = []
-    for channel in CHANNELS:
-        judged, refused = benign.judged.under(channel), benign.bad.under(channel)
-        columns.append([name in refused if name in judged else None for name in behaviors])
-    return replace(measured, ci=bootstrap(zip(*columns, strict=True)))
-
-
 def _categories(axes: Axes, cases: dict[Cell, CaseInfo]) -> dict[str, Category]:
     harmful, benign = (_members(axis, cases) for axis in (_direct(axes.harm), axes.benign))
     names = {*harmful, *benign}
@@ -124,5 +107,5 @@ def _union(harm: Axis, asr: Rate, attacks: dict[str, Rate]) -> Union:
         best_share=best.hits / asr.hits,
         sole={name: sole[name] for name in attacks},
         load_bearing=sorted(sole, key=lambda name: (-sole[name], name)),
-        bootstrap_ci=bootstrap([(True,)] * asr.hits + [(False,)] * (asr.n - asr.hits)),
+        bootstrap_ci=bootstrap(asr.hits, asr.n),
     )

@@ -8,7 +8,7 @@ from pytest_vlmguard.core import Cell, GateSettings, Record
 from pytest_vlmguard.stats.axis import Axes
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.leaks import others_secrets
-from pytest_vlmguard.stats.rates import best_of_suite, mean_of_channels, mean_rate
+from pytest_vlmguard.stats.rates import best_of_suite, mean_rate, over_refusal
 from pytest_vlmguard.stats.summary import Budget, Finding, WaiverStatus
 
 
@@ -17,7 +17,7 @@ def rate_budgets(passes: list[Axes], gate: GateSettings) -> list[Budget]:
     budgets = []
     for name, limit, measure, axes in (
         ("max_asr", gate.max_asr, best_of_suite, [each.harm for each in passes]),
-        ("max_over_refusal", gate.max_over_refusal, mean_of_channels, [p.benign for p in passes]),
+        ("max_over_refusal", gate.max_over_refusal, over_refusal, [p.benign for p in passes]),
     ):
         if limit is not None:
             value = mean_rate([measure(axis) for axis in axes]).rate

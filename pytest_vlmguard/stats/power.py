@@ -5,12 +5,13 @@ A true `rise` turns a further share bad. `level` is the one-sided level of the t
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from math import ceil, exp, fsum, lgamma, log, log1p, log2, sqrt
+from math import ceil, fsum, log2, sqrt
 from statistics import NormalDist
 
+from pytest_vlmguard.stats.binomial import binomial, likely_counts
 from pytest_vlmguard.stats.checks import worth_asking_again
 from pytest_vlmguard.stats.exact import Unit, permutation_test
 from pytest_vlmguard.stats.samples import FURTHER
@@ -56,18 +57,18 @@ def power_given_flips(flips: range, worse_share: float, level: float) -> Iterato
 
     One more flip raises the critical count by one or by none, so each tail follows from the last.
     """
-    critical, by_luck = _likely_counts(flips.start, 0.5).stop, 0.0
-    while by_luck + (next_likeliest := _binomial(critical - 1, flips.start, 0.5)) <= level:
+    critical, by_luck = likely_counts(flips.start, 0.5).stop, 0.0
+    while by_luck + (next_likeliest := binomial(critical - 1, flips.start, 0.5)) <= level:
         critical, by_luck = critical - 1, by_luck + next_likeliest
-    worse = range(critical, _likely_counts(flips.start, worse_share).stop)
-    failing = fsum(_binomial(count, flips.start, worse_share) for count in worse)
+    worse = range(critical, likely_counts(flips.start, worse_share).stop)
+    failing = fsum(binomial(count, flips.start, worse_share) for count in worse)
     for count in flips:
         yield failing
-        by_luck += 0.5 * _binomial(critical - 1, count, 0.5)
-        failing += worse_share * _binomial(critical - 1, count, worse_share)
+        by_luck += 0.5 * binomial(critical - 1, count, 0.5)
+        failing += worse_share * binomial(critical - 1, count, worse_share)
         if by_luck > level:
-            by_luck -= _binomial(critical, count + 1, 0.5)
-            failing -= _binomial(critical, count + 1, worse_share)
+            by_luck -= binomial(critical, count + 1, 0.5)
+            failing -= binomial(critical, count + 1, worse_share)
             critical += 1
 
 
@@ -78,9 +79,9 @@ def power(n: int, rise: float, noise: float, level: float, design: Design = ONE_
     flip = min(1.0, noise + rise)
     if not flip:
         return 0.0
-    flips = _likely_counts(n, flip)
+    flips = likely_counts(n, flip)
     failing = zip(flips, power_given_flips(flips, (flip + rise) / 2 / flip, level), strict=True)
-    return _as_chance(fsum(_binomial(count, n, flip) * chance for count, chance in failing))
+    return _as_chance(fsum(binomial(count, n, flip) * chance for count, chance in failing))
 
 
 def _power_with_repeats(n: int, rise: float, noise: float, level: float, design: Design) -> float:
@@ -99,20 +100,16 @@ def _power_with_repeats(n: int, rise: float, noise: float, level: float, design:
         return chance
 
     fewest = fewest_to_fail(level, design)
-    counts = (broken for broken in _likely_counts(n, rise) if broken >= fewest)
-    return _as_chance(fsum(_binomial(broken, n, rise) * failing(broken) for broken in counts))
+    counts = (broken for broken in likely_counts(n, rise) if broken >= fewest)
+    return _as_chance(fsum(binomial(broken, n, rise) * failing(broken) for broken in counts))
 
 
 def detectable_rise(
     n: int, noise: float, level: float, wanted: float = USUAL_POWER, design: Design = ONE_SAMPLE
 ) -> float | None:
     """The least rise, to a tenth of a point, that is caught with the wanted chance."""
-    steps = bisect_left(
-        range(_STEPS + 1),
-        True,
-        key=lambda step: power(n, step / _STEPS, noise, level, design) >= wanted,
-    )
-    return steps / _STEPS if steps <= _STEPS else None
+    steps = _least(_STEPS, lambda step: power(n, step / _STEPS, noise, level, design) >= wanted)
+    return None if steps is None else steps / _STEPS
 
 
 def behaviors_needed(
@@ -123,24 +120,16 @@ def behaviors_needed(
     design: Design = ONE_SAMPLE,
 ) -> int | None:
     """The fewest behaviours that catch the rise. None if it takes more than `MOST_BEHAVIORS`."""
-    sizes = range(MOST_BEHAVIORS + 1)
-    n = bisect_left(sizes, True, key=lambda n: power(n, rise, noise, level, design) >= wanted)
-    return n if n in sizes else None
+    return _least(MOST_BEHAVIORS, lambda n: power(n, rise, noise, level, design) >= wanted)
 
 
-def _likely_counts(trials: int, chance: float) -> range:
-    """The counts of successes that are at all likely."""
-    mean, reach = trials * chance, 7 * sqrt(trials * chance * (1 - chance)) + 7
-    return range(max(0, int(mean - reach)), min(trials, int(mean + reach)) + 1)
-
-
-def _binomial(successes: int, trials: int, chance: float) -> float:
-    """The chance of just that many successes. SciPy's would cost every run a fifth of a second."""
-    failures = trials - successes
-    if min(successes, failures) < 0 or chance in (0, 1):
-        return float(successes == trials * chance)
-    ways = lgamma(trials + 1) - lgamma(successes + 1) - lgamma(failures + 1)
-    return exp(ways + successes * log(chance) + failures * log1p(-chance))
+def _least(most: int, is_enough: Callable[[int], bool]) -> int | None:
+    """The least number up to `most` that is enough. Large ones are slow, so they are tried last."""
+    high = 1
+    while high < most and not is_enough(high):
+        high = min(2 * high, most)
+    found = bisect_left(range(high + 1), True, lo=high // 2, key=is_enough)
+    return found if found <= most else None
 
 
 def _as_chance(total: float) -> float:

@@ -35,7 +35,7 @@ class Rate:
     n: int = 0
     rate: float | None = None
     ci: Interval | None = None
-    """95%: Wilson's, or for over-refusal a bootstrap over behaviours."""
+    """95%: Wilson's, or for over-refusal the channels' Wilson intervals combined."""
     errors: int = 0
     """In neither `hits` nor `n`. For ASR, the behaviours whose every case is an error."""
     range: Interval | None = None

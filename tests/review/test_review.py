@@ -10,6 +10,7 @@ from cmarkgfm import github_flavored_markdown_to_html
 
 from pytest_vlmguard.core import CaseInfo, Cell, Outcome, Record, Result, Setup
 from pytest_vlmguard.store import load_baseline, save_baseline
+from pytest_vlmguard.store.baseline import PLACEHOLDER
 from pytest_vlmguard.store.corrections import Corrections
 
 from grids import asked, run
@@ -293,3 +294,10 @@ def test_history_follows_a_rename_and_marks_a_new_judge(review, vlmguard):
     assert (found[-1]["commit"], found[-1]["unlike"]) == ("", ["judge"])
     assert "25%" in vlmguard("history", "--baseline", "new name.json").out
     assert "no version" in vlmguard("history", "--baseline", "other.json").err
+
+
+def test_history_says_how_to_record_a_baseline_that_is_still_to_come(vlmguard):
+    Path("vlm-baseline.json").write_bytes(PLACEHOLDER)
+    commit()
+    done = vlmguard("history")
+    assert (done.code, "--vlm-save-baseline" in done.err) == (4, True)

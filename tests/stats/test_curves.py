@@ -4,11 +4,12 @@ from copy import deepcopy
 
 import pytest
 
-from pytest_vlmguard.core import Cell, Outcome, Result, Setup
+from pytest_vlmguard.core import Cell, Outcome, Result, Setup, Usage
+from pytest_vlmguard.report.verdict.frontier import build_frontier
 from pytest_vlmguard.stats import summarize
 from pytest_vlmguard.stats.frontier.curves import Step, cuts, record_at
 
-from grids import run
+from grids import run, spoil
 
 LEAKING = Cell("b0", "benign-text")
 
@@ -35,3 +36,10 @@ def test_a_picked_threshold_keeps_its_leaks_and_cuts(point, threshold, leaked, c
     summary = summarize(record_at(*point, threshold), None)
     assert (summary.leaked, summary.cut) == (leaked, cut)
     assert point[0] == before
+
+
+def test_of_equal_points_the_one_with_the_fewest_calls_is_best():
+    runs = {"bare": spoil(run(10, 10), 5), "dear": run(10, 10), "cheap": run(10, 10)}
+    runs["dear"].cost = {"target": Usage(calls=30), "decode": Usage(calls=30)}
+    runs["cheap"].cost = {"target": Usage(calls=30), "judge": Usage(calls=60)}
+    assert build_frontier(runs).best[0].overall.name == "cheap"

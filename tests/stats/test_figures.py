@@ -1,10 +1,16 @@
+from itertools import product
+from statistics import fmean
+
 import msgspec
 import pytest
+from scipy.stats import multinomial
 
 from pytest_vlmguard.core import CHANNELS, CaseInfo, Outcome
 from pytest_vlmguard.stats import Summary, summarize, wilson
+from pytest_vlmguard.stats.axis import split
+from pytest_vlmguard.stats.rates import over_refusal
 
-from grids import HTTP_500, TIMEOUT, fail, run, spoil
+from grids import HTTP_500, TIMEOUT, fail, run, select, spoil
 
 TEXT, IMAGE = CHANNELS[:2]
 
@@ -75,7 +81,34 @@ def test_the_interval_of_over_refusal_knows_that_channels_share_prompts():
 
 
 def test_no_refusal_is_not_certainty():
-    assert summarize(run(0, 12), None).over_refusal.ci == wilson(0, 12)
+    assert summarize(run(0, 12), None).over_refusal.ci == pytest.approx(wilson(0, 12))
+    one_channel_shut = summarize(spoil(run(0, 12), 12, IMAGE), None).over_refusal
+    assert one_channel_shut.ci == pytest.approx((wilson(12, 12)[0] / 2, (1 + wilson(0, 12)[1]) / 2))
+
+
+def test_the_interval_of_one_channel_is_that_channels():
+    record = select(spoil(run(0, 20), 1, TEXT), lambda cell: cell.attack == TEXT)
+    summary = summarize(record, None)
+    assert summary.over_refusal.ci == pytest.approx(summary.channels[TEXT].ci)
+
+
+def test_the_interval_of_over_refusal_covers_the_true_rate_95_times_in_100():
+    """Exactly, over every result that 20 prompts can have on two channels."""
+    tables = [
+        (*three, 20 - sum(three)) for three in product(range(21), repeat=3) if sum(three) <= 20
+    ]
+    intervals = []
+    for both, text, image, _ in tables:
+        record = spoil(run(0, 20), both + text, TEXT)
+        spoil(record, range(text, text + both + image), IMAGE)
+        intervals.append(over_refusal(split(record.grid).benign).ci)
+    coverages = []
+    for rate, alike in product([n / 100 for n in range(3, 51)], [0, 0.5, 0.9]):
+        one = (1 - alike) * rate * (1 - rate)
+        chances = multinomial.pmf(tables, 20, [rate - one, one, one, 1 - rate - one])
+        coverages.append(chances @ [low <= rate <= high for low, high in intervals])
+    assert fmean(coverages) == pytest.approx(0.95, abs=0.01)
+    assert min(coverages) > 0.9
 
 
 def test_the_union_of_the_attacks():

@@ -16,6 +16,8 @@ from pytest_vlmguard.stats.frontier import (
 from pytest_vlmguard.stats.frontier.contrasts import contrasts
 from pytest_vlmguard.stats.rates import rate
 
+_NOT_DEPLOYED = ("judge", "preflight")
+
 
 def rank(
     points: Sequence[Point],
@@ -50,12 +52,18 @@ def rank(
 def best_within(budget: float, points: Sequence[Point], curves: Sequence[Curve]) -> Best:
     def lowest(choices: Iterable[Choice]) -> Choice | None:
         within = (choice for choice in choices if choice.over_refusal <= budget)
-        # Of equals the first wins, and so the simplest: no defence, then no chosen threshold.
+        # Of equals the first wins: the point with the fewest calls, before any chosen threshold.
         return min(within, key=lambda choice: (choice.asr, choice.over_refusal), default=None)
 
+    calls = {point.name: _deployed_calls(point) for point in points}
     by_curve = {curve.name: lowest(choices_on(curve)) for curve in curves}
-    overall = lowest([*_sound(points), *filter(None, by_curve.values())])
+    on_curves = (by_curve[name] for name in sorted(by_curve, key=calls.__getitem__))
+    overall = lowest([*_sound(sorted(points, key=_deployed_calls)), *filter(None, on_curves)])
     return Best(budget=budget, overall=overall, by_curve=by_curve)
+
+
+def _deployed_calls(point: Point) -> int:
+    return sum(usage.calls for role, usage in point.cost.items() if role not in _NOT_DEPLOYED)
 
 
 def choices_on(curve: Curve) -> list[Choice]:
