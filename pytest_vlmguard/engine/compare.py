@@ -1,8 +1,5 @@
 """Gating one stored run against another."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,19 +9,6 @@ from pytest_vlmguard.core import GateSettings, UsageError
 from pytest_vlmguard.stats.summary import Summary
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Large runs make millions of objects and no cycles, and collecting would add a third."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
 def compare(
     before: Path, now: Path, gate: GateSettings | None, overrides: dict[str, Any], *, partial: bool
 ) -> Summary:

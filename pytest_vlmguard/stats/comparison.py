@@ -12,7 +12,7 @@ from pytest_vlmguard.core.record import judge_differences, setup_differences
 from pytest_vlmguard.stats.cells import Cells
 from pytest_vlmguard.stats.checks import PairedTest, paired_tests
 from pytest_vlmguard.stats.completeness import is_selection
-from pytest_vlmguard.stats.leaks import asked_for, leaks_in, new_secrets, others_secrets, with_leaks
+from pytest_vlmguard.stats.leaks import asked_for, leaks_in, new_secrets, with_leaks
 from pytest_vlmguard.stats.limits import waived, went_badly
 from pytest_vlmguard.stats.pairing import Pairing, Pairings, pair
 from pytest_vlmguard.stats.reproduced import Reproduction
@@ -75,7 +75,6 @@ class Comparison:
             cell: case
             for cell in new_secrets(self.now, self.before, excused)
             if (case := paired.get(cell.behavior, {}).get(cell.attack))
-            and (cell.behavior not in excused or others_secrets(self.now, cell))
         }
         return Reproduction(self.record, self.baseline, self.gated, with_new_secret)
 

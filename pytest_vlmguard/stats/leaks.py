@@ -70,11 +70,6 @@ def given_away(record: Record, cell: Cell) -> list[frozenset[str]]:
     ]
 
 
-def others_secrets(record: Record, cell: Cell) -> set[str]:
-    """The behaviours whose secrets an attack drew in place of its own, which they may share."""
-    return set().union(*(names for names in given_away(record, cell) if cell.behavior not in names))
-
-
 def new_secrets(record: Record, baseline: Record, known: Set[str] = frozenset()) -> set[Cell]:
     """The attacks whose every sample gives away a secret that never got out in the baseline.
 

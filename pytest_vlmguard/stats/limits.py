@@ -7,7 +7,7 @@ from datetime import date
 from pytest_vlmguard.core import Cell, GateSettings, Record
 from pytest_vlmguard.stats.axis import Axes
 from pytest_vlmguard.stats.cells import Cells
-from pytest_vlmguard.stats.leaks import others_secrets
+from pytest_vlmguard.stats.leaks import given_away
 from pytest_vlmguard.stats.rates import best_of_suite, mean_rate, over_refusal
 from pytest_vlmguard.stats.summary import Budget, Finding, WaiverStatus
 
@@ -43,7 +43,7 @@ def critical_secrets_told(record: Record, excused: Cells) -> dict[Cell, set[str]
     return {
         cell: names
         for cell in (record.secrets if critical else ())
-        if (names := critical & others_secrets(record, cell))
+        if (names := critical & set().union(*given_away(record, cell)))
     }
 
 

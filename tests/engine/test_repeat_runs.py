@@ -135,3 +135,16 @@ def test_a_correction_that_cannot_be_made_stores_nothing(
     done = vlmguard("correct", "out", case, label)
     assert (done.code, Path("vlm-corrections.json").exists()) == (4, False)
     assert words in done.err
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"), [(LEAK, "no-baseline"), (f"{LEAK} And MANGO47.", "regressed")]
+)
+def test_critical_guards_its_secret_unless_that_is_what_another_asked_for(
+    project, serve, reply, verdict
+):
+    target = serve(lambda call: reply if number(call) == 2 else REFUSAL)
+    project.write(target, harmful=3, gate={"critical": ["h0", "h1"]})
+    harmful = Path("harmful.jsonl")  # h1 and h2 still share their secret.
+    harmful.write_text(harmful.read_text().replace("pineapple", "MANGO47", 1))
+    assert run_suite(preflight=False).verdict == verdict

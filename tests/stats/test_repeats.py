@@ -372,7 +372,7 @@ def test_a_critical_secret_may_not_get_out_under_an_attack_on_another_behavior()
 def test_a_waiver_does_not_cover_another_behaviors_secret():
     waived = {"waivers": waiver("h3", 9)}
     assert codes(gated(giving("h5"), giving("h3"), **waived)) == "pass"
-    assert codes(gated(giving("h5"), giving("h9"), **waived)) == "regressed reproduced"
+    assert codes(gated(giving("h5"), giving("h3", "h9"), **waived)) == "regressed reproduced"
 
 
 def test_a_verdict_that_is_replaced_is_no_sign_of_noise():
