@@ -121,7 +121,9 @@ class Bench:
         for api in ("chat", "responses", "custom"):
             for stream in (False, True):
                 name = f"api = {api}{', streamed' if stream else ''}"
-                self.against_floor(name, [*RUN, CAP], self.suite(100, 200, api, stream))
+                # A service has an address of its own, so it and the judge get half the calls each.
+                cap = "--vlm-concurrency=32" if api == "custom" else CAP
+                self.against_floor(name, [*RUN, cap], self.suite(100, 200, api, stream))
 
     def uneven(self):
         self.against_floor("20 ms to 5 s, 64 in flight", [*RUN, CAP], self.suite(100, "uneven"))
@@ -141,7 +143,10 @@ class Bench:
         command = [python, HERE / "inspect_peer.py", f"{self.address}/200/v1", stimuli(folder)]
         theirs = self.against_floor("Inspect, no rendering", command, folder)
         ours = self.against_floor("vlmguard", [*RUN, CAP], folder)
-        print(f"{'':34}{theirs.wall / ours.wall:.2f}x as fast")
+        share = ours.cpu / theirs.cpu
+        print(f"{'':34}{theirs.wall / ours.wall:.2f}x as fast, in {share:.0%} of the CPU time")
+        command = [sys.executable, HERE / "bare_client.py", *command[2:]]
+        self.against_floor("the openai SDK alone", command, folder)
 
     def off(self):
         folder = Path(tempfile.mkdtemp(dir=self.root))
