@@ -128,6 +128,8 @@ class ModelPool:
                     if self.stopped:
                         break
                     running.add(group.create_task(run(item)))
+                    # Calls that are built side by side all leave when the last is ready.
+                    await asyncio.sleep(0)
         except ExceptionGroup as failures:
             raise self.stopped or failures.exceptions[0] from None
         except TimeoutError:
