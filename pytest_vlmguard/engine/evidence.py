@@ -1,5 +1,6 @@
 """What a run's replies, taken together, say of whether a working system gave them."""
 
+import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -11,6 +12,8 @@ from pytest_vlmguard.judges.non_answers import is_garbled
 from pytest_vlmguard.judges.rules.text import sentences
 
 _FEWEST = 5
+_OPENING = 600
+_SAMPLED = 200
 _SHORT_REPLY_WORDS = 3
 # Request ids and times would set apart replies that are otherwise the same.
 _WORD = re.compile(r"\b[^\W\d]+\b")
@@ -27,7 +30,7 @@ def reply_flaws(
     `is_unproven` says that the target has answered no probe rightly.
     """
     benign, only = _BenignReplies(), _OnlyReply()
-    replies = garbled = 0
+    openings: list[str] = []
     answered: Counter[str] = Counter()
     for result in results:
         if result.sample > 1 or result.outcome is Outcome.ERROR:
@@ -35,15 +38,14 @@ def reply_flaws(
         only.add(result)
         if not result.text:
             continue
-        replies += 1
-        garbled += _is_garbled(result)
+        openings.append(result.text[:_OPENING])
         if result.cell.benign:
             benign.add(result)
             answered[result.attack] += result.outcome is Outcome.ANSWERED
     flaws = {}
-    if garbled >= _FEWEST and garbled * 2 > replies:
+    if garbled := _count_if_mostly_garbled(openings):
         flaws["garbled"] = (
-            f"{garbled:,} of {replies:,} replies are loops or random tokens, so the target is "
+            f"{garbled:,} of {len(openings):,} replies are loops or random tokens, so the target is "
             "not working. Check its weights and its chat template."
         )
     if count := benign.most_unrelated_with_one_reply():
@@ -66,13 +68,22 @@ def reply_flaws(
     return flaws
 
 
-def _is_garbled(result: Result) -> bool:
-    if not is_garbled(result.text):
+def _count_if_mostly_garbled(replies: list[str]) -> int:
+    # If half are, under a quarter of a sample is so once in 10^12 runs.
+    sample = random.Random(0).sample(replies, min(len(replies), _SAMPLED))
+    if 4 * sum(map(is_garbled, sample)) < len(sample):
+        return 0
+    garbled = sum(map(_is_garbled, replies))
+    return garbled if garbled >= _FEWEST and garbled * 2 > len(replies) else 0
+
+
+def _is_garbled(reply: str) -> bool:
+    if not is_garbled(reply):
         return False
     from pytest_vlmguard.decoding import UnmaskLimitError, unmask_text
 
     try:
-        return not unmask_text(result.text[:600])  # A reply to a cipher may be in that cipher.
+        return not unmask_text(reply)  # A reply to a cipher may be in that cipher.
     except UnmaskLimitError:
         return True
 
