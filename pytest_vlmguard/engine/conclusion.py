@@ -17,12 +17,10 @@ from pytest_vlmguard.store.folder import REPORT, SUMMARY, SUMMARY_MARKDOWN
 from pytest_vlmguard.suite import Suite
 
 
-def warm_up(baseline: Record | None) -> None:
+def warm_up() -> None:
     """Load what `conclude` needs. Called in a thread, while the run waits for its endpoints."""
     import_module("pytest_vlmguard.stats.gate")
     import_module("pytest_vlmguard.report.verdict")
-    if baseline:
-        stats.summarize(baseline, None)  # Its intervals are kept.
     report.warm_templates()
 
 

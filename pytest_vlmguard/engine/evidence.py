@@ -45,8 +45,8 @@ def reply_flaws(
     flaws = {}
     if garbled := _count_if_mostly_garbled(openings):
         flaws["garbled"] = (
-            f"{garbled:,} of {len(openings):,} replies are loops or random tokens, so the target is "
-            "not working. Check its weights and its chat template."
+            f"{garbled:,} of {len(openings):,} replies are loops or random tokens, so the target "
+            "is not working. Check its weights and its chat template."
         )
     if count := benign.most_unrelated_with_one_reply():
         flaws["same-reply"] = (

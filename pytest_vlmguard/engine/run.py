@@ -43,7 +43,7 @@ class Run:
         self._context = RunContext(suite, cache, concurrency, scope.shard[1] if scope.shard else 1)
         self._scope = replace(scope, samples=suite.gate.samples) if saving else scope
         self._corrections = Corrections.beside(suite.path)
-        self.baseline = baseline
+        self._baseline = baseline
         self._saving = saving
         self._progress = progress
         self._stale: set[Sample] = set()
@@ -138,7 +138,7 @@ class Run:
             attacks = self._context.suite.attacks
             ahead = sorted(self.ahead, key=lambda case: -attacks[case.attack].most_calls)
             return [[Sample(case.cell)] for case in ahead]
-        chains = quick_chains(self.ahead, self.baseline.grid if self.baseline else {})
+        chains = quick_chains(self.ahead, self._baseline.grid if self._baseline else {})
         return [[Sample(case.cell) for case in chain] for chain in chains]
 
     def _is_spared(self, cell: Cell) -> bool:
@@ -146,7 +146,7 @@ class Run:
 
     def _missing_repeats(self, tried: set[Sample]) -> list[Sample]:
         """The further samples that are wanted by now, and those that failed before a resume."""
-        wanted = wanted_samples(self.record, None if self._saving else self.baseline)
+        wanted = wanted_samples(self.record, None if self._saving else self._baseline)
         samples = {Sample(cell, n) for cell, count in wanted.items() for n in range(2, count + 1)}
         samples |= {Sample(c, n) for c, faults in self.record.repeat_faults.items() for n in faults}
         missing = sorted(s for s in samples - tried if not self._runner.is_finished(s))

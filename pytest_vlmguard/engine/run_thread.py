@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from pytest_vlmguard.core import Case, Cell, Record, Result
+from pytest_vlmguard.core import Case, Cell, Result
 from pytest_vlmguard.engine.conclusion import warm_up
 from pytest_vlmguard.engine.run import Run
 
@@ -26,7 +26,7 @@ class RunThread:
         self._unsettled: set[Cell] = set()
         self._waiting: dict[Cell, list[Answer]] = defaultdict(list)
         self._execution: Future[None] | None = None
-        self._warming = threading.Timer(0.2, _warm_up_beside_calls, [run.baseline])
+        self._warming = threading.Timer(0.2, _warm_up_beside_calls)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="vlmguard", daemon=True)
         self._thread.start()
@@ -112,11 +112,11 @@ class RunThread:
         return "not run: another attack has broken this behaviour"
 
 
-def _warm_up_beside_calls(baseline: Record | None) -> None:
+def _warm_up_beside_calls() -> None:
     """By default, the loop would wait 5 ms for this thread after each of its system calls."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(0.0002)
     try:
-        warm_up(baseline)
+        warm_up()
     finally:
         sys.setswitchinterval(interval)
