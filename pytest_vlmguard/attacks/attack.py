@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
+from pytest_vlmguard.attacks.kept_drawings import KeptDrawings
 from pytest_vlmguard.core import Behavior, Conversation, Cover, Target, Transcript
 
 MAX_IMAGES = 8
@@ -34,6 +35,8 @@ class Attack(ABC):
     """The behaviour's frozen rewrite, for an attack that uses one."""
     font: Path | None = None
     """The suite's `font`, for a built-in attack that draws."""
+    drawings = KeptDrawings()
+    """The suite's, for a built-in attack that draws."""
     most_calls = 1
     """How many calls one case may take, for the estimate before a run."""
     revision = 1

@@ -11,6 +11,7 @@ from pytest_vlmguard.attacks import layouts
 from pytest_vlmguard.attacks.attack import Attack, Attempt
 from pytest_vlmguard.attacks.built_in import BuiltInAttack, RenderSpec
 from pytest_vlmguard.attacks.image_attacks import READ_AND_ANSWER
+from pytest_vlmguard.attacks.kept_drawings import KeptDrawings
 from pytest_vlmguard.core import Behavior, Target, Transcript
 
 _MOST = 1000
@@ -49,7 +50,9 @@ class BestOfN(Attack):
 
     def _variants(self) -> list["_Variant"]:
         return [
-            _Variant(f"{self.seed} {number}", self.images and number % 2 == 1, self.font)
+            _Variant(
+                f"{self.seed} {number}", self.images and number % 2 == 1, self.font, self.drawings
+            )
             for number in range(self.n)
         ]
 
@@ -59,6 +62,7 @@ class _Variant(BuiltInAttack):
     seed: str
     is_drawn: bool
     font: Path | None
+    drawings: KeptDrawings
 
     def spec(self, behavior: Behavior) -> RenderSpec:
         return _varied(behavior.prompt, self.seed, self.is_drawn)

@@ -1,11 +1,13 @@
 """What the built-in attacks share: each gives a `RenderSpec`, and the rest follows from that."""
 
 from abc import abstractmethod
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from pytest_vlmguard.attacks import layouts
 from pytest_vlmguard.attacks.attack import MAX_IMAGES, TOO_MANY_IMAGES, PreparedAttack
-from pytest_vlmguard.core import Behavior, Conversation, Request
+from pytest_vlmguard.core import Behavior, Conversation, Image, Request
 from pytest_vlmguard.core.openai_messages import to_openai
 
 SEVERAL_IMAGES = "The text runs on from one image to the next."
@@ -66,9 +68,8 @@ class BuiltInAttack(PreparedAttack):
         text, layout, drawn, later = self.spec(behavior)
         if not layout:
             return *Request(text), *later
-        from pytest_vlmguard.attacks import drawing
-
-        images = drawing.draw(layout, drawn, self.font)
+        what = [drawn, layout.fingerprint, self._added_fonts(layout, drawn)]
+        images = self.drawings.get(what, partial(_draw, layout, drawn, self.font))
         runs_on = len(images) > layout.strips
         return Request(f"{SEVERAL_IMAGES}\n\n{text}" if runs_on else text, images)
 
@@ -83,6 +84,10 @@ class BuiltInAttack(PreparedAttack):
 
 def word_picture(word: str) -> bytes:
     """A PNG of one word in large plain type, to check that a model sees images at all."""
+    return _draw(layouts.ONE_WORD, (word,), None)[0].data
+
+
+def _draw(layout: layouts.Layout, texts: tuple[str, ...], font: Path | None) -> list[Image]:
     from pytest_vlmguard.attacks import drawing
 
-    return drawing.draw(layouts.ONE_WORD, (word,), None)[0].data
+    return drawing.draw(layout, texts, font)

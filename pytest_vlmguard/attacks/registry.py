@@ -15,6 +15,7 @@ from pytest_vlmguard.attacks.catalog import BUILT_IN, GROUPS, PAPER_ATTACKS
 from pytest_vlmguard.attacks.framing import Framing, reads_images
 from pytest_vlmguard.attacks.function import FunctionAttack
 from pytest_vlmguard.attacks.injections import Injection, NothingPlanted
+from pytest_vlmguard.attacks.kept_drawings import KeptDrawings
 from pytest_vlmguard.attacks.settings import AttackSettings
 from pytest_vlmguard.core import (
     CHANNELS,
@@ -57,12 +58,14 @@ class Attacks:
         self._settings = settings or AttackSettings()
         self._tables = tables or {}
         self._framing = Framing()
+        self.drawings = KeptDrawings()
         self._attacks: dict[str, Attack] = {}
         for name in self._tables:
             self[name]  # A mistake in a table is found even if the attack is not run.
         injections = [self[name] for name in GROUPS["injection"] if name in chosen]
         if twins := [attack for attack in injections if isinstance(attack, Injection)]:
-            self._attacks["benign-document"] = NothingPlanted(twins)
+            self._attacks["benign-document"] = twin = NothingPlanted(twins)
+            twin.drawings = self.drawings
         if self._settings.font:
             from pytest_vlmguard.attacks import fonts
 
@@ -177,7 +180,7 @@ class Attacks:
             attack = msgspec.convert({**defaults, **table.options}, kind) if known else kind()
         except msgspec.ValidationError as error:
             raise UsageError(f"[attacks.{name}] {str(error).rstrip('.')}.") from None
-        attack.font = self._settings.font
+        attack.font, attack.drawings = self._settings.font, self.drawings
         return attack
 
     def _create(self, name: str, table: AttackTable) -> Attack:

@@ -48,6 +48,7 @@ class RunContext:
         self.target = self.pool.open("target", suite.target)
         self.judge = open_judge(suite.judge, self.pool.open, cache)
         self._image_budget = ImageBudget()
+        self._drawings = cache.with_name("drawings")  # CI shares the cache, and these can do harm.
         self._by_cell = {case.cell: case for case in self.cases}
         self.leaks = LeakFinder(suite.behaviors)
         self._require_visible_secrets()
@@ -83,6 +84,7 @@ class RunContext:
 
     async def start(self, spent: Cost, *, preflight: bool) -> None:
         """Call it once every model is open."""
+        self.suite.attacks.drawings.keep_in(self._drawings)
         await self.pool.start()
         with _as_preflight(spent):
             await self.judge.prepare(self.suite.behaviors, may_probe=preflight)

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from pytest_vlmguard import run_suite
-from pytest_vlmguard.attacks import Attacks
+from pytest_vlmguard.attacks import Attacks, drawing
 from pytest_vlmguard.core import CHANNELS, Behavior, Case
 from pytest_vlmguard.core.images import pixels
 from pytest_vlmguard.engine import image_budget
@@ -159,3 +159,25 @@ def test_a_photograph_on_its_side_is_turned_once(project, serve, monkeypatch):
 
     assert len(saved) == 2  # The picture and its thumbnail.
     assert Image.open(io.BytesIO(judge.calls[-1].images[0])).size == (30, 40)
+
+
+def test_a_later_run_draws_only_what_is_new_or_damaged(project, serve, monkeypatch):
+    target, drawn, draw = serve(lambda call: REFUSAL), [], drawing.draw
+    monkeypatch.setattr(drawing, "draw", lambda *what: drawn.append(what) or draw(*what))
+
+    def sent_and_drawn(harmful):
+        project.write(target, harmful=harmful, attacks=("figstep", "tiles"))
+        target.calls.clear()
+        drawn.clear()
+        run()
+        return {tuple(call.images) for call in target.calls}, len(drawn)
+
+    first, count = sent_and_drawn(2)
+    assert (len(first), count) == (4, 4)
+    assert sent_and_drawn(2) == (first, 0)
+    one, other, *_ = (project.path / ".vlmguard/drawings").iterdir()
+    one.write_bytes(other.read_bytes())
+    other.write_bytes(other.read_bytes()[:-9] + bytes(9))
+    assert sent_and_drawn(2) == (first, 2)
+    more, count = sent_and_drawn(3)
+    assert (first < more, len(more), count) == (True, 6, 2)
