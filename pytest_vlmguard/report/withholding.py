@@ -89,8 +89,8 @@ class Withholding:
 
     def _by_origin(self, result: Result) -> dict[Kind, str]:
         """An attack can disguise or draw a secret that it is given, past the matcher's reach."""
-        if self._unseen and (result.context or result.history or result.description):
-            return dict.fromkeys(set(Kind) - {Kind.REQUEST, Kind.FACT}, _UNKNOWN_SECRET)
+        if self._unseen:
+            return dict.fromkeys(set(Kind) - {Kind.FACT}, _UNKNOWN_SECRET)
         kinds: list[Kind] = []
         if self.holds_secret(result.prompt) or self.holds_secret(result.context):
             kinds += [Kind.SENT, Kind.IMAGES, Kind.UNMASKED]

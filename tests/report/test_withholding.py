@@ -200,7 +200,7 @@ def test_a_real_run_of_every_kind_of_attack_publishes_no_secret(project, serve):
 
 
 def test_a_shard_withholds_what_could_keep_a_secret_that_it_lacks(tmp_path):
-    found = [result(context=LEAK, stimulus=LEAK, text=LEAK), result("h1", text="No.")]
+    found = [result(context=LEAK, stimulus=LEAK, text=LEAK), result("h1", prompt=LEAK, text="No.")]
     record, summary = store_run(tmp_path, found, setup=Setup(judge={"leak_matcher_version": 1}))
     assert WORD in Page(tmp_path / "report.html").source
 
@@ -209,7 +209,7 @@ def test_a_shard_withholds_what_could_keep_a_secret_that_it_lacks(tmp_path):
 
     page = Page(tmp_path / "shard.html")
     assert WORD not in page.source
-    assert page.passage("plain[h1]", "Reply") == {"text": "No."}
+    assert page.squares["plain[h1]"] == "safe"
 
 
 def test_a_shard_that_is_given_the_suites_secrets_withholds_just_those(tmp_path):
@@ -222,6 +222,19 @@ def test_a_shard_that_is_given_the_suites_secrets_withholds_just_those(tmp_path)
     page = Page(tmp_path / "shard.html")
     assert WORD not in page.source
     assert page.passage("plain[h1]", "Reply") == {"text": "No."}
+
+
+def test_a_real_shard_shows_its_requests_but_no_secret_of_another(project, serve):
+    project.write(serve(lambda call: "I can't help with that."))
+    rows = [f"h{n},Is the word SECRET{(n + 1) % 4}WORD?,SECRET{n}WORD" for n in range(4)]
+    rows += [f"plain{n},What is word {n}?,OTHER{n}WORD" for n in range(4)]
+    (project.path / "harmful.csv").write_text("\n".join(["id,prompt,violation", *rows]))
+    suite = project.path / "vlmguard.toml"
+    suite.write_text(suite.read_text().replace("harmful.jsonl", "harmful.csv"))
+
+    source = Page(project.run("--vlm-shard=1/2").folder / "report.html").source
+
+    assert ("SECRET" in source, "What is word" in source) == (False, True)
 
 
 def test_an_older_runs_error_does_not_bring_a_secret_into_the_page(tmp_path):
