@@ -142,7 +142,11 @@ class Routes:
         _log.warning("The %s call failed: %s", role, printable(str(error)))
         message = f"The {role} call failed ({error.cause})."
         if role != "target":
-            return HttpError(502, "defense_failed", message)
+            # A client that knows this code shortens its history, or every later turn would fail.
+            code = (
+                "context_length_exceeded" if error.kind is ErrorKind.TOO_LONG else "defense_failed"
+            )
+            return HttpError(502, code, message)
         if error.kind is ErrorKind.RATE_LIMITED:
             return HttpError(429, "rate_limit_exceeded", message)
         if error.kind is ErrorKind.TOO_LONG:

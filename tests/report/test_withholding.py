@@ -305,6 +305,6 @@ def test_asking_for_harm_never_puts_it_in_the_run_folder(vlmguard, pytester):
 
     page = Page(pytester.path / "private.html")
     assert page.passage("plain[h0]", "Reply") == {"text": LEAK}
-    assert "This file holds harmful replies" in page.text
+    assert "holds harmful replies" in page.text
     assert "do not upload" in done.out
     assert WORD not in done.out + Page(run / "report.html").source

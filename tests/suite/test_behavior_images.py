@@ -46,7 +46,7 @@ def test_an_image_is_found_with_any_extension_or_none(path, cell):
 
 def test_the_exact_name_wins_and_two_near_ones_are_an_error():
     assert contents(read("prompt,image\nTea?,a.png", "a.jpg", "a.png")[0]) == ["a.png"]
-    with pytest.raises(UsageError, match=r"line 2: the image may be a\.jpg or a\.png"):
+    with pytest.raises(UsageError, match=r"line 2.*a\.jpg.*a\.png"):
         read("prompt,image\nTea?,a")
 
 

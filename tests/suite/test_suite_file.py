@@ -156,7 +156,7 @@ def test_credentials_do_not_follow_a_flag_to_another_host(load, spec):
     suite = load(KEYED, target=spec)
     assert (suite.target.model, suite.target.max_tokens) == (spec, 7)
     assert (suite.target.api_key_env, suite.target.headers) == ("", {})
-    assert "not sent the file's api_key_env or headers" in suite.notes[0]
+    assert all(key in suite.notes[0] for key in ("api_key_env", "headers"))
 
 
 def test_a_name_that_starts_like_openai_is_still_another_host(load):

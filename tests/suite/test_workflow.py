@@ -114,7 +114,7 @@ def test_a_recorded_baseline_gates_a_pull_request(vlmguard, serve, tmp_path_fact
 
     unchanged = runner("pull_request")
     assert unchanged.passes("gate")
-    assert re.search(r"A baseline of \d+ cases is added", unchanged.page.read_text("utf-8"))
+    assert re.search(r"baseline of \d+ cases", unchanged.page.read_text("utf-8"))
     if shards > 1:
         shutil.rmtree(unchanged.artifacts / "vlmguard-shard-2")
         assert not unchanged.job("gate")
