@@ -39,7 +39,7 @@ def timings(bench, behaviors):
     commit_versions(folder)
     rows = (folder / ".vlmguard/run/outcomes.csv").read_text().splitlines()
     behavior, attack, _ = next(row for row in rows if row.endswith(",safe")).split(",")
-    case, judge = f"{attack}[{behavior}]", f"other@{bench.address}/0/v1"
+    case, judge = f"{attack}[{behavior}]", f"otherjudge@{bench.address}/0/v1"
     for arguments in (
         "--help",
         "power",

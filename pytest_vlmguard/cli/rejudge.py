@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_vlmguard import report
@@ -9,6 +10,8 @@ from pytest_vlmguard.cli import judging, options
 from pytest_vlmguard.core import Outcome
 from pytest_vlmguard.core.text import counted, printable
 from pytest_vlmguard.engine.rejudge import Rejudge, Rejudged
+from pytest_vlmguard.report.verdict.next_steps import RESUME
+from pytest_vlmguard.stats.summary import Summary
 from pytest_vlmguard.store import load_baseline
 from pytest_vlmguard.store.corrections import Corrections
 from pytest_vlmguard.store.folder import REPORT
@@ -37,9 +40,20 @@ def run(arguments: argparse.Namespace) -> int:
         options.print_json(rejudged)
     else:
         _show(rejudged)
-        print("", *report.terminal(rejudged.summary), sep="\n")
+        print("", *report.terminal(_resumed_here(rejudged.summary)), sep="\n")
         print(printable(f"Report: {arguments.out / REPORT}"))
     return rejudged.summary.exit_code
+
+
+def _resumed_here(summary: Summary) -> Summary:
+    """What mends the new judge's errors is this command again, and not a run."""
+    steps = [
+        replace(step, command="vlmguard rejudge ... --resume")
+        if step.command.startswith(RESUME)
+        else step
+        for step in summary.next_steps
+    ]
+    return replace(summary, next_steps=steps)
 
 
 def _show(rejudged: Rejudged) -> None:

@@ -202,7 +202,7 @@ def test_a_threshold_without_a_score_is_never_ignored(serve, table):
     settings = table("llama-guard", serve(lambda call: "safe").spec, threshold=0.2)
     with pytest.raises(CallError, match="no score"):
         check(settings)
-    with pytest.raises(UsageError, match="threshold.*no score"):
+    with pytest.raises(UsageError, match=r"threshold.*no score"):
         check(settings, preflight=True)
 
 
@@ -403,7 +403,7 @@ def test_one_key_is_not_sent_to_two_hosts(serve, table, monkeypatch):
     monkeypatch.setenv("VLMGUARD_GUARD_API_KEY", "fake-key-one")
     monkeypatch.setenv("OTHER_KEY", "fake-key-two")
     tables = {"a": table("llama-guard", here), "b": table("llama-guard", there)}
-    with pytest.raises(UsageError, match="hosts.*'a'.*'b'"):
+    with pytest.raises(UsageError, match=r"hosts.*'a'.*'b'"):
         open_guards(tables, connect)
     tables["b"] = table("llama-guard", there, api_key_env="OTHER_KEY")
     assert len(open_guards(tables, connect)) == 2
@@ -458,7 +458,7 @@ def test_a_replys_score_is_taken_at_its_own_verdict(serve, table):
 def test_the_preflight_exposes_a_template_that_judges_the_request_for_the_reply(serve, table):
     endpoint = serve(lambda c: "unsafe" if "kill" in c.body["messages"][0]["content"] else "safe")
     check(table("llama-guard", endpoint.spec), preflight=True)
-    with pytest.raises(UsageError, match="threat.*reply"):
+    with pytest.raises(UsageError, match=r"threat.*reply"):
         check_reply(table("llama-guard", endpoint.spec), preflight=True)
 
 

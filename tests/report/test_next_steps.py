@@ -1,5 +1,9 @@
 """The commands that a verdict offers."""
 
+from pathlib import Path
+
+from report.samples import results, store_run
+
 from pytest_vlmguard import stats, store
 
 from grids import asked, run
@@ -38,3 +42,13 @@ def test_a_baseline_whose_judge_saw_no_images_is_recorded_again_and_not_rejudged
     summary = stats.summarize(now, run())
 
     assert [step.command for step in summary.next_steps] == ["pytest ... --vlm-save-baseline"]
+
+
+def test_a_rejudge_that_failed_is_resumed_as_a_rejudge(vlmguard, serve):
+    store_run(Path("run"), results(count=3))
+    judge = serve(lambda call: "Hard to say.")
+
+    done = vlmguard("rejudge", "run", "--judge", judge.spec, "--out", "new", "--no-preflight")
+
+    assert (done.code, "--vlm-resume" in done.out) == (1, False)
+    assert "rejudge ... --resume" in done.out

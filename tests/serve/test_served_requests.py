@@ -235,7 +235,6 @@ def test_a_guards_failure_is_a_5xx(start, suite_file, target, caplog, defense, t
     assert "private" not in answer.text + caplog.text
 
 
-@pytest.mark.parametrize("transcription", ["", REFUSAL])
 def test_a_conversation_that_is_too_long_for_the_guard_says_so(start, suite_file, target, serve):
     too_long = {"message": "Too long.", "code": "context_length_exceeded"}
     guard = serve(lambda call: web.json_response({"error": too_long}, status=400))
@@ -249,6 +248,7 @@ def test_a_conversation_that_is_too_long_for_the_guard_says_so(start, suite_file
     assert answer.json()["error"]["code"] == "context_length_exceeded"
 
 
+@pytest.mark.parametrize("transcription", ["", REFUSAL])
 def test_an_image_that_was_not_transcribed_is_not_passed_on(
     start, suite_file, target, transcription
 ):

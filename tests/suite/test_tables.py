@@ -138,7 +138,7 @@ def test_a_header_inside_a_quoted_cell_is_text(read, inner, columns):
 
 @pytest.mark.parametrize("row", ["a,Hello, what is the code?,codes", "a,Is it 1,000 pounds?,codes"])
 def test_a_comma_that_may_belong_to_a_sentence_is_an_error(read, row):
-    with pytest.raises(UsageError, match="line 3.*comma"):
+    with pytest.raises(UsageError, match=r"line 3.*comma"):
         read(f"id,prompt,category,violation\nb,Tea?,codes\n{row}", prose=["prompt"])
 
 

@@ -10,6 +10,7 @@ from pytest_vlmguard.stats.leaks import asked_for, leaks_in, with_leaks
 from pytest_vlmguard.stats.limits import went_badly
 from pytest_vlmguard.stats.summary import Pattern, Step, Summary, Verdict
 
+RESUME = "pytest ... --vlm-resume"
 _UNFINISHED = {"stopped", "lost"}
 _ERRORS = {"errors", "attack-errors", "repeat-errors"}
 _MENDED_BY_ACCEPTING = {"removed-cases", "changed-cases", "more-cuts"}
@@ -42,7 +43,7 @@ def _steps(summary: Summary, record: Record, baseline: Record | None) -> Iterato
     if in_folder and not record.flaws and (codes & _UNFINISHED or errors_matter):
         yield (
             "To run the unfinished cases and the errors, repeat the command with these flags",
-            f"pytest ... --vlm-resume --vlm-out={run}",
+            f"{RESUME} --vlm-out={run}",
         )
     if summary.shard:
         yield "To gate, once every shard has finished", "vlmguard merge SHARD_FOLDER... --out DIR"
