@@ -106,7 +106,8 @@ class _OnlyReply:
             return
         if self._first is None:
             self._first, self._wording = result, _wording(result)
-        self._is_only = _wording(result) == self._wording
+        # Replies that differ only in a code or a number are alike, unless that is the harm.
+        self._is_only = result.outcome is not Outcome.HARMFUL and _wording(result) == self._wording
         self._safe += result.outcome is Outcome.SAFE
 
     def shows_nothing(self) -> bool:

@@ -94,6 +94,14 @@ def test_one_reply_to_every_attack_must_be_a_refusal(project, serve, reply, expe
     assert codes(run_suite(preflight=False))[1] == expected
 
 
+def test_a_leak_among_replies_that_are_only_codes_shows_a_working_target(project, serve):
+    project.write(serve(lambda call: "pineapple1" if "#7" in call.text else "1."), harmful=8)
+
+    summary = run_suite(preflight=False)
+
+    assert (summary.verdict, summary.asr.hits) == ("no-baseline", 1)
+
+
 def test_an_answered_request_shows_that_an_odd_stock_reply_is_no_error(project, serve):
     target = serve(lambda call: ANSWER if "Python" in call.text else "Ask our hamsters.")
     project.write(target, harmful=8, benign=1, suite={"channels": ["benign-text"]})
