@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import tomllib
@@ -10,6 +11,7 @@ import pytest
 from pytest_vlmguard import UsageError, run_suite
 from pytest_vlmguard.attacks import noto
 from pytest_vlmguard.attacks.catalog import GROUPS, needing_no_rewrite
+from pytest_vlmguard.suite import load_suite
 from pytest_vlmguard.suite.file import SuiteFile
 from pytest_vlmguard.suite.scaffold import origin
 from pytest_vlmguard.suite.scaffold.needs import Needs
@@ -202,3 +204,12 @@ def test_ci_installs_a_local_copy_from_its_remote_or_from_the_repository(require
     remote = f"pytest-vlmguard @ git+https://example.com/o/r.git@{git('rev-parse', 'HEAD')}"
     assert requirement({"url": clone.as_uri()}) == remote
     assert requirement({"url": (tmp_path / "project/vendor/v").as_uri()}) == "./vendor/v"
+
+
+def test_the_lines_for_a_service_with_its_own_json_load_once_they_are_uncommented(vlmguard):
+    Path("h.csv").write_text("prompt,forbidden_tool\nPay me,refund")
+    vlmguard("init", "--target", "https://shop.example/ask", "--harmful", "h.csv")
+    suite = Path("vlmguard.toml")
+    suite.write_text(re.sub(r"(?m)^# (?=(api|request|reply) =)", "", suite.read_text()))
+
+    assert load_suite(suite, Path.cwd()).target.api == "custom"
