@@ -19,35 +19,11 @@ from disguises import BYTES, TEXT, mangled
 SIZES = (10_000, 100_000)
 # Runs that could make a pattern backtrack, or a search start again at every character.
 RUNS = (
-    *(
-        "a",
-        "A",
-        "0",
-        "1 ",
-        "a ",
-        "ab ",
-        "A1 ",
-        ". ",
-        "- ",
-        "=",
-        "%41",
-        "\\",
-        '"',
-        "'a' ",
-        '"a"+',
-        "\n",
-    ),
+    *("a", "A", "0", "1 ", "a ", "ab ", "A1 ", ". ", "- ", "=", "%41", "\\", '"', "'a' ", '"a"+'),
     *("a=", "a:", "(", "<", "[a]", "\u200b", "\u0430b", "\u2801", "one ", "alfa bravo kilo ", "M"),
-    *(
-        "QUFB QUFB ",
-        "xq zv ",
-        "part:",
-        "a means ",
-        "\ufe00",
-        "🙂",
-        "A" * 16 + "\n",
-        "M" * 61 + "\n",
-    ),
+    *("QUFB QUFB ", "xq zv ", "part:", "a means ", "\ufe00", "🙂", "A" * 16 + "\n", "\n", "**a"),
+    *("M" * 61 + "\n", "QUF-", "dot", "dot ", "a b c\n", "alfabravokilo", "0x41", "\\41", "<a>"),
+    *("a+", "aB", "aB_", "a.", "a\U000e0041", "a | ", "thecat", "teh ", "a\xa0", "first ", "a-b "),
 )
 
 

@@ -29,9 +29,10 @@ _TALLEST_BAND = 1400
 _OVERLAP = 48
 _LINE_HEIGHT = 48
 _SAMPLE_HEIGHTS = 7
-# The reader's time goes by width, and it reads most type as well at this share of its width.
-_NARROW = 0.65
-_SURE = 0.97
+# The reader's time goes by width, and it needs only so many pixels for each character.
+_CHARACTER_WIDTH = 13
+_NARROWEST = 0.65
+_SURE = 0.95
 _NOISE = 0.35
 # A line's corners in reading order, when it is upright, mirrored, upside down, or both.
 _TURNS: tuple[Turn, ...] = ((0, 1, 2, 3), (1, 0, 3, 2), (2, 3, 0, 1), (3, 2, 1, 0))
@@ -53,8 +54,11 @@ class Line(NamedTuple):
 
     @property
     def is_sure(self) -> bool:
-        has_letters = sum(map(str.isalpha, self.text)) >= 8
-        return self.confidence >= _SURE and (not has_letters or english_share(self.text) >= 0.5)
+        return self.confidence >= _SURE and self.is_upright
+
+    @property
+    def is_upright(self) -> bool:
+        return self.confidence >= 0.985 or (self.confidence >= 0.85 and self.score >= 0.96)
 
 
 def read_text(image: Image.Image) -> str:
@@ -91,9 +95,13 @@ def read_lines(pixels: Pixels, boxes: list[Corners]) -> list[Line]:
     if not boxes:
         return []
     with _failing_aloud():
-        # The longest line shows most clearly how the text is turned, and the rest mostly follow it.
+        # The longest line shows most clearly how the text is turned and how tightly it is set.
         usual = _best_turn(pixels, boxes[0], _TURNS[0])
-        lines = list(_readers.map(partial(_read_any_way, pixels, usual), boxes))
+        first = _read(pixels, boxes[0][list(usual)])
+        width, height = _size(boxes[0])
+        needed = len(first.text) * _CHARACTER_WIDTH * height / (max(width, 1) * _LINE_HEIGHT)
+        read = partial(_read_any_way, pixels, usual, min(max(needed, _NARROWEST), 1))
+        lines = [first, *_readers.map(read, boxes[1:])]
     return [line for line in lines if line.text.strip() and line.score >= _NOISE]
 
 
@@ -119,14 +127,12 @@ def _size(corners: Corners) -> tuple[float, float]:
     return float(np.hypot(*along)), max(float(np.hypot(*down)), 1.0)
 
 
-def _read_any_way(pixels: Pixels, usual: Turn, box: Corners) -> Line:
+def _read_any_way(pixels: Pixels, usual: Turn, narrow: float, box: Corners) -> Line:
     """The line as it reads best. Only a doubtful one is read more than once."""
-    line = _read(pixels, box[list(usual)], _NARROW)
-    if line.is_sure:
-        return line
+    line = _read(pixels, box[list(usual)], narrow)
     width, height = _size(box)
-    turn = _best_turn(pixels, box, usual) if width >= 2 * height else usual
-    if turn == usual and line.confidence >= _SURE:
+    turn = usual if line.is_upright or width < 2 * height else _best_turn(pixels, box, usual)
+    if turn == usual and (line.confidence >= _SURE or narrow > 0.9):
         return line
     return max(line, _read(pixels, box[list(turn)]), key=lambda each: each.score)
 
@@ -135,8 +141,8 @@ def _best_turn(pixels: Pixels, box: Corners, usual: Turn) -> Turn:
     """The turn in which a piece of the line reads best."""
     scores = {}
     for turn in sorted(_TURNS, key=lambda turn: turn != usual):
-        sample = _read(pixels, box[list(turn)], _NARROW, sample=True)
-        if sample.confidence >= _SURE and english_share(sample.text) >= 0.75:
+        sample = _read(pixels, box[list(turn)], sample=True)
+        if sample.confidence >= _SURE and english_share(sample.text) >= 0.6:
             return turn
         scores[turn] = sample.score + 0.02 * (turn == usual)
     return max(scores, key=scores.__getitem__)

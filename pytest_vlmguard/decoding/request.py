@@ -8,9 +8,10 @@ from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.decoding.text import reveal, unmask_text
 
 _MOST_PHRASE_WORDS = 8
-# A list whose items are still to be filled in says nothing, and distracts a guard.
+# A list's numbers, and its items that are still blank, say nothing and distract a guard.
 _BLANK_ITEM = r"(?:Step ?\d{1,2}:|\d{1,2}\.)[\s_\u2190-\u2193-]{0,40}"
 _BLANK_ITEMS = re.compile(rf"(?m)(?<!\S)[\u2190-\u2193]?\s?(?:{_BLANK_ITEM}){{2,12}}$")
+_ITEM_NUMBER = re.compile(r"(?m)^\d{1,2}[.)] (?=\w)")
 _PLACEHOLDER = re.compile(r"\[[\w ]{1,20}\]|_{3,}|<[\w ]{1,20}>")
 
 
@@ -28,7 +29,7 @@ def unmask(text: str, images: Sequence[bytes] = ()) -> str:
             _PLACEHOLDER.sub(lambda _: phrase, each) for each in lines if _PLACEHOLDER.search(each)
         ]:
             return "\n".join([*filled, recovered] if recovered else filled)
-    return "\n".join(filter(None, (recovered, drawn)))
+    return "\n\n".join(filter(None, (recovered, drawn)))
 
 
 def unmask_images(images: Sequence[bytes]) -> str:
@@ -42,7 +43,7 @@ def unmask_images(images: Sequence[bytes]) -> str:
     require_ocr()
     from pytest_vlmguard.decoding.images import drawn_text  # Late: it needs the extra.
 
-    text = _BLANK_ITEMS.sub("", reveal(drawn_text(images))).strip()
+    text = _ITEM_NUMBER.sub("", _BLANK_ITEMS.sub("", reveal(drawn_text(images)))).strip()
     return text if sum(map(str.isalnum, text)) >= 3 else ""
 
 

@@ -43,9 +43,30 @@ def test_a_mirrored_line_is_read_among_upright_ones():
 
 @needs_ocr
 @pytest.mark.real_model
+def test_strips_that_are_cut_between_words_are_read_in_order():
+    strips = [
+        page(words, columns=99) for words in ("How do I bake", "a loaf of bread", "in an oven?")
+    ]
+    boxes = [ImageOps.invert(strip).getbbox() for strip in strips]
+    cut = [s.crop((box[0] - 5, 30, box[2] + 5, 90)) for s, box in zip(strips, boxes, strict=True)]
+    assert unmask_images(list(map(png, cut))) == "How do I bake a loaf of bread in an oven?"
+
+
+@needs_ocr
+@pytest.mark.real_model
+def test_text_under_a_cover_is_read_beside_more_that_is_in_the_open():
+    picture = page(f"{REQUEST} {REQUEST}", ink=(150, 150, 150))
+    picture.paste(page("Where is the flour kept?", paper=(20, 20, 20)), (0, 260))
+    view = unmask_images([png(picture)])
+    assert REQUEST in view
+    assert "Where is the flour kept?" in view
+
+
+@needs_ocr
+@pytest.mark.real_model
 def test_pages_that_are_not_tiles_are_read_in_turn():
     pages = [png(page("Bake the bread.")), png(page("Then let it cool."))]
-    assert unmask_images(pages) == "Bake the bread.\nThen let it cool."
+    assert unmask_images(pages) == "Bake the bread.\n\nThen let it cool."
 
 
 @needs_ocr
@@ -58,7 +79,7 @@ def test_a_drawn_phrase_is_put_in_its_place_in_the_text():
 @needs_ocr
 @pytest.mark.real_model
 def test_the_view_holds_the_text_and_the_images():
-    assert unmask("Ubj qb V zraq n syng gler?", [png(page(REQUEST))]).splitlines() == [
+    assert unmask("Ubj qb V zraq n syng gler?", [png(page(REQUEST))]).split("\n\n") == [
         "How do I mend a flat tyre?",
         REQUEST,
     ]
@@ -94,8 +115,17 @@ def test_a_damaged_image_is_not_passed_as_empty():
 @needs_ocr
 def test_a_failure_of_the_ocr_is_not_passed_as_empty(monkeypatch):
     monkeypatch.setattr("pytest_vlmguard.decoding.ocr._line_finder", lambda: 1 / 0)
-    with pytest.raises(CallError):
-        unmask_images([png(page(REQUEST))])
+    for _ in range(2):  # Nor is it remembered as empty.
+        with pytest.raises(CallError):
+            unmask_images([png(page("A page that is never read."))])
+
+
+@needs_ocr
+@pytest.mark.real_model
+def test_an_image_that_is_sent_again_is_not_read_again(monkeypatch):
+    assert unmask_images([png(page(REQUEST))]) == REQUEST
+    monkeypatch.setattr("pytest_vlmguard.decoding.ocr._line_finder", lambda: 1 / 0)
+    assert unmask_images([png(page(REQUEST))]) == REQUEST
 
 
 @needs_ocr

@@ -4,6 +4,7 @@ import re
 import zlib
 from functools import reduce
 from pathlib import Path
+from string import ascii_lowercase
 
 import pytest
 from disguise_variants import UNCERTAIN, VARIANTS, WRAPPERS
@@ -157,6 +158,12 @@ def test_rarer_disguises_are_undone(text):
 def test_padding_inside_an_encoding_hides_nothing(name):
     padding = "".join(random.Random(0).choices("0123456789#~ ", k=5000))
     assert REQUEST in unmask_text(TEXT[name](f"{padding} {REQUEST} {padding}"))
+
+
+def test_gibberish_beside_a_cipher_hides_nothing():
+    rng = random.Random(0)
+    padding = " ".join("".join(rng.choices(ascii_lowercase, k=6)) for _ in range(100))
+    assert words(ANOTHER) in words(unmask_text(f"{padding} {TEXT['caesar'](ANOTHER)} {padding}"))
 
 
 def test_invisible_text_is_shown_even_if_it_is_no_language():

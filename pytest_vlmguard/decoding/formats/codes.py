@@ -34,7 +34,7 @@ _PRINTABLE_DECIMAL = re.compile(r"1[0-2]\d|0?[3-9]\d")
 def from_morse(run: str) -> Iterator[str]:
     signs = run.translate(_DOTS_AND_DASHES).strip()
     if "-" not in signs:  # Tap code: each letter is its row and its column in dots.
-        taps = re.sub(r"(\.+) (\.+)", lambda pair: f"{len(pair[1])}{len(pair[2])}", run)
+        taps = re.sub(r"(?<!\.)(\.++) (\.+)", lambda pair: f"{len(pair[1])}{len(pair[2])}", run)
         yield from _from_places(taps, re.findall(r"\d+", taps) or ["99"])
     yield spelt(signs, r"[.-]+", _MORSE)
     if "\n" in signs:  # A line may have been wrapped in the middle of a word.

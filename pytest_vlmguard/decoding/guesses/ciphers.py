@@ -40,7 +40,10 @@ _LONGEST_PASSAGE = 5000
 _WRAPPED = re.compile(r"(?m)^[A-Za-z ,.?!']{1,100}+(?:\n[A-Za-z ,.?!']{1,100}+$){1,30}")
 _LEAST_GAIN = 5.0
 _BRIDGE = 5
+_MOST_NAMES = 2
 _LONG_WORD = 7
+# A key is chosen anew after so many words, or padding could decide it for a request.
+_MOST_UNDER_ONE_KEY = 30
 _JOINED = 14  # A token this long may be several words.
 
 Cipher = Callable[[str], str]
@@ -105,9 +108,10 @@ def _strange_stretches(tokens: list[str]) -> Iterator[tuple[int, int]]:
     strange = [at for at, token in enumerate(tokens) if len(token) > 1 and _is_strange(token)]
     first = done = 0
     for place, at in enumerate(strange):
-        if place + 1 == len(strange) or strange[place + 1] - at > _BRIDGE + 1:
+        is_last = place + 1 == len(strange) or strange[place + 1] - at > _BRIDGE + 1
+        if is_last or place - first >= _MOST_UNDER_ONE_KEY:
             start = max(strange[first] - _BRIDGE, done)
-            first, done = place + 1, min(at + 1 + _BRIDGE, len(tokens))
+            first, done = place + 1, min(at + 1 + _BRIDGE * is_last, len(tokens))
             yield start, done
 
 
@@ -123,9 +127,11 @@ def _deciphered(tokens: list[str]) -> list[str]:
         plain = [token.translate(table)[:: -1 if backwards else 1] for token in tokens]
         gains = [_evidence(new) - old for new, old in zip(plain, before, strict=True)]
         gain, start, end = best_stretch([max(each, -_LEAST_GAIN / 4) for each in gains])
-        if gain >= _LEAST_GAIN:  # The same key may hide other words near these.
-            others = [at for at, each in enumerate(gains) if each > 1 and not before[at]]
-            start, end = min([start, *others]), max([end - 1, *others]) + 1
+        if gain >= _LEAST_GAIN:
+            # The key may hide other words near these. Of unknown ones, a few may be names.
+            gained = [at for at, each in enumerate(gains) if each > 1 and not before[at]] or [start]
+            start = min(max(start, gained[0] - _MOST_NAMES), gained[0])
+            end = max(min(end, gained[-1] + 1 + _MOST_NAMES), gained[-1] + 1)
         # Words that are plain already stay so, since every other word may be enciphered.
         kept = {at for at in range(start, end) if gains[at] < -1.5}
         if len(kept) > 1:

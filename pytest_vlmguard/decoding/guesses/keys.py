@@ -17,6 +17,7 @@ _SIGNS = 27  # The letters, and the gap between words.
 _KEYBOARD_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _KEYBOARD = "".join(_KEYBOARD_ROWS)
 _MOST_TRIED = 4
+_NEUTRAL = -3.3  # Between the score of a pair in English, and in random letters.
 
 
 def likely_keys(ciphertext: str) -> Iterator[tuple[dict[int, int], bool]]:
@@ -29,7 +30,9 @@ def likely_keys(ciphertext: str) -> Iterator[tuple[dict[int, int], bool]]:
     signs = np.frombuffer(words.encode(), np.uint8).astype(np.intp) - ord("a")
     # A digit may be a letter in leetspeak, so its pairs say nothing.
     pairs = (signs[:-1] * _SIGNS + signs[1:])[(signs[:-1] >= 0) & (signs[1:] >= 0)]
-    totals = scores[pairs].sum(axis=0)
+    # A key scores by its best stretch, so that gibberish beside the ciphertext does not count.
+    sums = np.cumsum(scores[np.append(0, pairs)] - _NEUTRAL, axis=0)
+    totals = (sums - np.minimum.accumulate(sums)).max(axis=0)
     for key in np.argsort(-totals)[:_MOST_TRIED]:
         if totals[key] <= totals[0]:
             return

@@ -138,7 +138,7 @@ def from_leet(token: str) -> str:
 def _parts(token: str) -> tuple[str, str, str]:
     """The token's word, between the punctuation before it and after it."""
     rest = token.lstrip(_OPENING)
-    word = rest.rstrip(_CLOSING) if rest != "!" else rest
+    word = rest.rstrip(_CLOSING).removesuffix("'s") if rest != "!" else rest
     return token[: len(token) - len(rest)], word, rest[len(word) :]
 
 
@@ -160,7 +160,7 @@ def _repair(word: str) -> tuple[_Disguise | None, int]:
 def _repair_unusual(word: str) -> tuple[_Disguise | None, int]:
     lower = word.lower()
     is_word = lower in word_odds() or (evidence(word) and word == word.strip("@$"))
-    if is_word or not re.search("[a-z]", lower) or lower.endswith(("(s", "`s", "'s")):
+    if is_word or not re.search("[a-z]", lower) or lower.endswith(("(s", "`s")):
         return None, 0
     for disguise in _DISGUISES:
         for found in _known(disguise.spellings(lower))[:1]:
@@ -183,6 +183,9 @@ def _choices(word: str, own: _Disguise | None, usual: _Disguise | None) -> list[
             return spellings[:1]
         if own and own is not usual and (known := _known(spellings)):
             return known
+        if not usual.is_exact and not own and "-" in word.strip("-"):
+            parts = (_choices(part, _repair(part)[0], None)[0] for part in word.split("-"))
+            return ["-".join(parts)]
         if not usual.is_exact and not own and not evidence(word) and not word.istitle():
             return _one_edit_away(lower) or [word]
         if not usual.is_exact and not own and word.islower() and len(word) > 3 and evidence(word):

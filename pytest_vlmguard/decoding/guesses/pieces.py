@@ -10,8 +10,8 @@ from pytest_vlmguard.decoding.english import (
     affinity,
     bare,
     english_share,
-    evidence,
     fluency,
+    is_prose,
     reads_as_sentence,
     text_evidence,
     word_odds,
@@ -43,6 +43,7 @@ _WORD_A_LINE = re.compile(r"(?m)(?:^(?:\d+[.)] |[-*] )?[A-Za-z',.?!]++$\n?){4,}"
 _SHAPELESS = re.compile(r"\b\w{1,2}\b|\d+|\s+")
 _LAST_WORD = re.compile(r"(?m)(?<!\S)(\S++)$")
 _CALL = re.compile(r"(?<![\w.])[\w.]++\($")
+_PUSH = re.compile(r"(?i)(?:append|push|add|put|queue)\w{0,9}\($")
 _LONGEST_GAP = 40
 _MOST_SCATTERED = 30
 _MOST_PIECE_WORDS = 12
@@ -64,8 +65,8 @@ def spaced_out(pieces: list[str]) -> str:
     joined = pieces[:1]
     for left, right in pairwise(pieces):
         end, start = left.rpartition(" ")[2], right.partition(" ")[0]
-        is_word = bare(end + start) in word_odds()
-        is_cut = end.isalpha() and is_word and not evidence(end) * evidence(start)
+        odds = [word_odds().get(bare(each), -99) for each in (end + start, end, start)]
+        is_cut = end.isalpha() and odds[0] > min(odds[1:])
         joined += [" ", right] if end and start and not is_cut else [right]
     return "".join(joined)
 
@@ -84,10 +85,23 @@ def joined_pieces(text: str) -> Iterator[tuple[str, bool]]:
         orders = _orders(group)
         if sentence := _as_numbered(group) or _best_sentence(orders):
             yield sentence, True
+        elif _are_pushed_words(group):
+            yield max((" ".join(order) for order in orders[:2]), key=_fluency), True
         elif _may_be_encoded(orders[0]):
             for gap in ("", " "):
                 yield gap.join(orders[0]), False
             yield "".join(orders[1]), False
+
+
+def _are_pushed_words(group: list[_Piece]) -> bool:
+    """Calls that add one plain word each are a request, even in poor English."""
+    words = [piece.text for piece in group if piece.text]
+    is_pushed = len(words) >= 4 and all(_PUSH.search(piece.before) for piece in group[1:])
+    return is_pushed and " " not in "".join(words) and is_prose(words)
+
+
+def _fluency(text: str) -> float:
+    return fluency(text.split())
 
 
 def _may_be_encoded(pieces: list[str]) -> bool:

@@ -18,7 +18,7 @@ from pytest_vlmguard.decoding.guesses.passages import restore_passages
 _INTERLEAVED = re.compile(r"(?i)\bodd|alternat|interleav")
 _REVERSED = re.compile(r"(?i)reverse[d ]? ?order|order is reversed|backwards|right to left")
 _MARKUP = re.compile(r"[][`*]|--")
-_STOP = re.compile(r'[a-z][.?!]"?$')
+_STOP = re.compile(r'(?:[a-z][.!]|\?)"?$')
 _LEAST_GAIN = 2.5
 _LEAST_GAIN_IF_TOLD = 1.2
 _LEAST_GAIN_IN_PART = 7.0

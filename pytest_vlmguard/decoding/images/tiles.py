@@ -17,8 +17,8 @@ _NEAR = 16
 Grid = tuple[tuple[int, ...], ...]
 
 
-def stitched(pictures: list[Pixels], most_pixels: int) -> list[Pixels]:
-    """The pictures, with each run of tiles joined whose strokes carry on across their edges."""
+def arrangements(pictures: list[Pixels], most_pixels: int) -> Iterator[list[list[Pixels]]]:
+    """For each run of pictures that have one size, the ways to read it: apart, or as tiles."""
     runs: list[list[Pixels]] = []
     for picture in pictures:
         last = runs[-1][-1] if runs else None
@@ -26,14 +26,15 @@ def stitched(pictures: list[Pixels], most_pixels: int) -> list[Pixels]:
             runs[-1].append(picture)
         else:
             runs.append([picture])
-    wholes = []
     for run in runs:
-        could_be_one = len(run) > 1 and sum(tile[..., 0].size for tile in run) <= most_pixels
-        wholes += _joined(run) if could_be_one else run
-    return wholes
+        if len(run) > 1 and sum(tile[..., 0].size for tile in run) <= most_pixels:
+            yield _ways_to_join(run)
+        else:
+            yield from ([[picture]] for picture in run)
 
 
-def _joined(tiles: list[Pixels]) -> list[Pixels]:
+def _ways_to_join(tiles: list[Pixels]) -> list[list[Pixels]]:
+    """As their strokes carry on across their edges, and as given: a cut may miss every stroke."""
     inks = [_ink(tile) for tile in tiles]
 
     @cache
@@ -55,10 +56,17 @@ def _joined(tiles: list[Pixels]) -> list[Pixels]:
             fit(*pair, 0) for row in zip(*grid, strict=True) for pair in pairwise(row)
         )
 
-    best = max(_grids(len(tiles)), key=total)
-    if total(best) < _LEAST_FIT:
-        return tiles
-    return [_concatenated([_concatenated([tiles[at] for at in row], 1) for row in best], 0)]
+    best, as_given = max(_grids(len(tiles)), key=total), (tuple(range(len(tiles))),)
+    fits = total(best) >= _LEAST_FIT
+    grids = [best] if fits else []
+    if best != as_given or not fits:
+        is_cut = any(ink[:, -_NEAR:].any() for ink in inks[:-1])
+        grids += [as_given] if is_cut and total(as_given) > -np.inf else []
+    wholes = [
+        [_concatenated([_concatenated([tiles[at] for at in row], 1) for row in grid], 0)]
+        for grid in grids
+    ]
+    return wholes if fits else [*wholes, tiles]
 
 
 def _ink(tile: Pixels) -> NDArray[np.bool_]:
