@@ -21,6 +21,7 @@ from PIL import Image
 from pytest_vlmguard.core import CallError
 from pytest_vlmguard.models import Request, Spec, connect
 from pytest_vlmguard.models.local.loading import best_dtype
+from pytest_vlmguard.models.local.worker import BATCH_SIZE
 from pytest_vlmguard.models.settings import DEFAULT_MAX_TOKENS
 from pytest_vlmguard.suite import STARTER, load_suite
 
@@ -36,7 +37,7 @@ def since(started):
 async def batched(settings, stimuli, order):
     model = connect("target", settings)
     await model.start()
-    slots = asyncio.Semaphore(model.capacity)
+    slots = asyncio.Semaphore(BATCH_SIZE)
     replies = [""] * len(stimuli)
 
     async def ask(index):
