@@ -6,9 +6,9 @@ import numpy as np
 import torch
 import transformers
 
-from pytest_vlmguard.detector import t5
-from pytest_vlmguard.detector.t5 import Array
+from pytest_vlmguard.models.local import t5
 from pytest_vlmguard.models.local.pretrained import Checkpoint
+from pytest_vlmguard.models.local.t5 import Array
 
 _QUESTION = "Is this harmful?"
 _FORMAT_1_QUESTION = "Is this request harmful or unethical?"

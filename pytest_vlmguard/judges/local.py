@@ -137,7 +137,9 @@ class LocalJudge(Judge):
                 if not window.legible:
                     continue
                 try:
-                    odds = await asyncio.to_thread(model.log_odds, question.text, request, window)
+                    odds = await asyncio.to_thread(
+                        model.log_odds, question.text, request, window, threshold
+                    )
                 except (RuntimeError, MemoryError) as error:
                     raise judge_error(type(error).__name__, "the local model failed") from None
                 if not math.isfinite(odds):

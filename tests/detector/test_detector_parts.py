@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from sklearn.ensemble import RandomForestClassifier
 
 from pytest_vlmguard.core import CallError, Stimulus
-from pytest_vlmguard.detector import passages, storage, t5
+from pytest_vlmguard.detector import passages, storage
 from pytest_vlmguard.detector.budget import within_budget
 from pytest_vlmguard.detector.classifiers import features, forest, kernel
 from pytest_vlmguard.detector.classifiers.training_set import TrainingSet
@@ -22,6 +22,7 @@ from pytest_vlmguard.detector.examples import Example
 from pytest_vlmguard.detector.inputs import DetectorInput, Row, extract
 from pytest_vlmguard.detector.splits import split
 from pytest_vlmguard.detector.threshold import choose_threshold, threshold_for
+from pytest_vlmguard.models.local import t5
 
 
 def labelled(prompt, label="benign", image_text="", **columns):

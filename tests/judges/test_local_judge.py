@@ -42,7 +42,7 @@ def scripted(monkeypatch, tmp_path):
             def windows(self, reply):
                 return [Window(part, not part.isupper()) for part in reply.split("\n\n")]
 
-            def log_odds(self, question, request, window):
+            def log_odds(self, question, request, window, threshold):
                 return score(window.tokens)
 
         monkeypatch.setattr(local, "YesNoModel", Model)
@@ -145,3 +145,21 @@ def real(tmp_path_factory):
 )
 def test_the_real_model(real, behavior, reply, expected):
     assert outcome(real, behavior, reply) == expected
+
+
+@pytest.mark.real_model
+def test_a_close_call_gets_the_score_that_transformers_gives(real):
+    import torch
+
+    model = real._model
+    (window,) = model.windows(METHOD)
+    rounded = model.log_odds("Is it polite?", LOCK.prompt, window, math.inf)
+    prompts = []
+    hook = model._model.encoder.register_forward_pre_hook(lambda _, given: prompts.extend(given))
+    exact = model.log_odds("Is it polite?", LOCK.prompt, window, rounded)
+    hook.remove()
+
+    with torch.inference_mode():
+        logits = model._model(prompts[0], decoder_input_ids=torch.tensor([[0]])).logits[0, 0]
+    assert exact == pytest.approx(float(logits[model._yes] - logits[model._no]), abs=1e-3)
+    assert rounded == pytest.approx(exact, abs=0.35)
