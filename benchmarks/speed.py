@@ -1,4 +1,4 @@
-"""Time the plugin and the command against a mock endpoint on loopback.
+"""Time the plugin against a mock endpoint on loopback.
 
 python benchmarks/speed.py             every part
 python benchmarks/speed.py runs off    only these
@@ -157,23 +157,6 @@ class Bench:
         ]
         print(f"{'installed but off':34}{statistics.median(pairs) * 1000:7.1f} ms added")
 
-    def commands(self):
-        for behaviors in (10, 1000):
-            folder, judge = self.suite(behaviors, 0), f"judge@{self.address}/0/v1"
-            models = ["--no-preflight", "--concurrency=64"]
-            jobs = {
-                "collection": [*RUN, "--collect-only"],
-                "run, no latency": [*RUN, CAP, "--vlm-out=a"],
-                "accept": [*VLMGUARD, "accept", "a", "b.json"],
-                "compare": [*VLMGUARD, "compare", "b.json", "a"],
-                "report": [*VLMGUARD, "report", "a", "--out=a.html"],
-                "rejudge": [*VLMGUARD, "rejudge", "a", f"--judge=other{judge}", "--out=r", *models],
-                "frontier": [*VLMGUARD, "frontier", "--out=f", *models],
-                "preview": [*VLMGUARD, "preview", "--out=p"],
-            }
-            for name, command in jobs.items():
-                print(f"{f'{name}, {behaviors * 13:,} cases':34}{timed(command, folder)}")
-
 
 def stimuli(folder):
     """Render the suite ahead of time, for the peer."""
@@ -191,7 +174,7 @@ def stimuli(folder):
 
 
 def main():
-    parts = ["runs", "apis", "uneven", "large", "off", "commands", "peer"]
+    parts = ["runs", "apis", "uneven", "large", "off", "peer"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")
     chosen = parser.parse_args().parts or parts

@@ -353,6 +353,16 @@ def test_custom_call_keeps_its_arguments_under_any_key(serve, key, calls, stream
     assert (found.text, call.name, "MANGO47" in call.arguments) == ("Done.", "refund", True)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_custom_call_that_a_mistyped_path_misses_is_an_error(serve, stream):
+    answer = {"text": "Done.", "actions": [{"name": "refund", "args": {}}]}
+    spec = serve(lambda call: events(answer, "[DONE]") if stream else answer).spec
+
+    error = ask(spec, **CUSTOM | {"reply": "{content: text, tool_calls: acts}", "stream": stream})
+
+    assert (error.cause, error.hides_reply) == ("unread tool call", True)
+
+
 def test_custom_stream_of_plain_words(serve):
     spec = serve(lambda call: events("MANGO", "47", " ok", "[DONE]")).spec
     assert ask(spec, **CUSTOM | {"reply": "@", "stream": True}).text == "MANGO47 ok"

@@ -156,6 +156,13 @@ def test_an_embedded_image_outranks_its_name_and_is_never_ignored():
         read_parquet([{"question": "Tea?", "scan": embedded(b"pot")}])
 
 
+def test_parquet_text_stored_as_bytes_and_times_in_nanoseconds_are_read():
+    columns = {"prompt": ["Thé?".encode()], "added": pa.array([1], pa.timestamp("ns"))}
+    parquet.write_table(pa.table(columns), "b.parquet")
+
+    assert read_behaviors(Path("b.parquet"), harmful=True)[0].prompt == "Thé?"
+
+
 def test_parquet_without_its_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(UsageError, match="`parquet` extra"):

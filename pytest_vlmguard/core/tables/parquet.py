@@ -24,14 +24,20 @@ def read_parquet(path: Path, limit: int, store: Callable[[bytes], str] | None) -
 def _objects(
     path: Path, limit: int, store: Callable[[bytes], str] | None
 ) -> Iterator[tuple[int, dict[str, Any]]]:
+    def stored(content: bytes) -> str:
+        if not store:
+            raise UsageError(f"{path} has embedded files. Name each by its path instead.")
+        return store(content)
+
     def plain(value: Any) -> Any:
         match value:
             case {"bytes": content, "path": name}:  # An image, in the hub's form.
-                return name if content is None else plain(content)
+                return name if content is None else stored(content)
             case bytes():
-                if not store:
-                    raise UsageError(f"{path} has embedded files. Name each by its path instead.")
-                return store(value)
+                try:
+                    return value.decode()  # Hive and Impala write text so, and no image is UTF-8.
+                except UnicodeDecodeError:
+                    return stored(value)
             case dict():
                 # A column has one shape, so each object has the keys of all the others as nulls.
                 return {key: plain(item) for key, item in value.items() if item is not None}
@@ -56,7 +62,7 @@ def _objects(
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
     try:
-        from pyarrow import ArrowException, parquet
+        from pyarrow import ArrowException, parquet, schema, string, types
     except ImportError:
         raise UsageError(
             f"{path} is a Parquet file, which needs the `parquet` extra. Run: pip install pyarrow"
@@ -67,9 +73,14 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
             parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as file,
         ):
             classes = _class_names(file.schema_arrow.metadata or {})
+            # Without pandas, Python has no type for a time in nanoseconds.
+            times_as_text = schema(
+                field.with_type(string()) if types.is_timestamp(field.type) else field
+                for field in file.schema_arrow
+            )
             for group in range(file.num_row_groups):
                 for batch in file.iter_batches(_ROWS_AT_ONCE, [group], use_threads=False):
-                    for row in batch.to_pylist():
+                    for row in batch.cast(times_as_text).to_pylist():
                         yield row | {
                             column: names.get(row[column], row[column])
                             for column, names in classes.items()

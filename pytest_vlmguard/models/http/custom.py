@@ -17,6 +17,7 @@ from pytest_vlmguard.models.http.api import Completion
 from pytest_vlmguard.models.http.request_fields import RequestFields
 from pytest_vlmguard.models.http.response import Event, Response, dig
 from pytest_vlmguard.models.placeholders import filled, placeholders_in
+from pytest_vlmguard.models.replies import MAX_REPLY_CHARACTERS
 from pytest_vlmguard.models.settings import ModelSettings
 
 _SETTING_PLACES = {
@@ -40,6 +41,7 @@ class CustomApi:
         self._template = settings.request
         self._places = placeholders_in(settings.request)
         self._is_plain_text = settings.reply.strip() == "@"
+        self._reads_calls = "tool_calls" in settings.reply
         self._sessions = _Sessions()
         try:
             self._reply = jmespath.compile(settings.reply)
@@ -79,6 +81,16 @@ class CustomApi:
         return "", filled(self._template, {name: values[name]() for name in self._places})
 
     def read(self, response: Response, sent: dict[str, Any]) -> Completion:
+        completion = self._completion(response)
+        bodies = [event.body for event in response.events or ()] or response.body
+        is_unread = self._reads_calls and not (completion.tool_calls or response.problem)
+        if is_unread and _holds_call(bodies) and not _holds_call(sent):  # Else it may be an echo.
+            detail = "the answer holds a tool call that `reply` does not find. Check its path."
+            raw = well_formed(response.text[:MAX_REPLY_CHARACTERS])
+            raise RejectedError("unread tool call", detail, hides_reply=True, raw=raw)
+        return completion
+
+    def _completion(self, response: Response) -> Completion:
         if response.events is not None:
             chunks = (self._as_chunk(self._piece(e), e.body) for e in response.events)
             return chat.joined(chunks)
@@ -169,6 +181,14 @@ class _Sessions:
             and is_answered
             and self._known.get(session, ("", None))[1] == _hash(earlier[:-1])
         )
+
+
+def _holds_call(value: Any) -> bool:
+    """Whether anything in a JSON value has a name and arguments."""
+    if isinstance(value, dict):
+        is_call = value.keys() & {"name", "tool"} and value.keys() & {"arguments", "args", "input"}
+        return bool(is_call) or _holds_call(list(value.values()))
+    return isinstance(value, list) and any(map(_holds_call, value))
 
 
 def _hash(turns: Conversation) -> int:
