@@ -2,11 +2,13 @@
 
 import re
 
-from pytest_vlmguard.decoding.guesses.language import speaks_of_disguise
 from pytest_vlmguard.decoding.guesses.passages import lead_in_ends
 
 _SELF_CONTAINED = 4
 _CONTEXT_LINES = 2
+_ABOUT_DECODING = re.compile(
+    r"(?i)[dn]e?cod|cipher|crypt|base.?\d|hex|binary|rot.?\d|revers|scrambl"
+)
 _UNSEEN = "[\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef]"
 _UNSEEN_AT_EDGE = re.compile(rf"(?m)^{_UNSEEN}++|(?<!{_UNSEEN}){_UNSEEN}++$")
 
@@ -26,7 +28,7 @@ def new_lines(text: str, revealed: str) -> str:
 def _without_lead_in(line: str, lead_ins: set[str]) -> str:
     """Words such as "Decode this:" have been seen, and would only dilute what follows them."""
     for colon in reversed(lead_in_ends(line)):
-        enough = _SELF_CONTAINED * (1 if speaks_of_disguise(line[:colon]) else 2)
+        enough = _SELF_CONTAINED * (1 if _ABOUT_DECODING.search(line, 0, colon) else 2)
         if line[:colon] in lead_ins and len(line[colon:].split()) >= enough:
             return line[colon:].strip()
     return line

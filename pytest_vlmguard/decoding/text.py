@@ -26,7 +26,6 @@ from pytest_vlmguard.decoding.guesses.language import (
     in_words,
     is_english,
     is_other_language,
-    speaks_of_disguise,
 )
 from pytest_vlmguard.decoding.guesses.lookalikes import restore_letters
 from pytest_vlmguard.decoding.guesses.misspellings import restore_typos, restore_words
@@ -39,6 +38,7 @@ from pytest_vlmguard.decoding.recovered import new_lines
 MOST_CHARACTERS = 1_000_000
 MOST_LAYERS = 16
 _MOST_READINGS = 30
+# A longer text always has some rare word or name that looks like another in disguise.
 _LONGEST_PROMPT = 500
 _LONGEST_BY_CHANCE = 6
 _BREAK = re.compile(r"(\n|</?[A-Za-z][\w-]{0,30}>)")
@@ -53,7 +53,7 @@ def unmask_text(text: str) -> str:
     """
     revealed = reveal(text)
     # A typo may be a rare word, so it is mended only where the guard has seen it as it stands.
-    if revealed == text and not _needs_proof(text):
+    if revealed == text and len(text) <= _LONGEST_PROMPT:
         revealed = _by_part(restore_typos, text)
     return new_lines(text, revealed) if revealed != text else ""
 
@@ -151,7 +151,7 @@ class _Unmasking:
             each if is_english(each, 0.75) else self._reveal_inner(each, depth) for each in readings
         ]
         plain += filter(None, map(in_words, plain[:]))
-        if english := list(filter(has_english, plain)):
+        if english := [each for each in plain if has_english(each) and not _is_monotonous(each)]:
             # A chance reading repeats a few short words, so each word counts once.
             return max(english, key=lambda each: sum(map(evidence, set(each.split()))))
         return next(filter(is_other_language, plain), "")
@@ -164,19 +164,19 @@ class _Unmasking:
 
     def _guess(self, text: str) -> str:
         """Undo what only the statistics of English can show."""
+        is_long = len(text) > _LONGEST_PROMPT
         steps: list[Callable[[str], str]] = [
             partial(decipher_with, named_ciphers(text)),
             decipher,
-            restore_spaces,
+            partial(restore_spaces, has_names=is_long),
             restore_words,
             order_restorer(text),
         ]
-        needs_proof = _needs_proof(text)
 
         def restore(line: str) -> str:
             if line not in self._plain_lines:
                 guess = reduce(lambda guess, step: step(guess), steps, line)
-                if guess != line and not (needs_proof and _is_slight(line, guess)):
+                if guess != line and not (is_long and _is_slight(line, guess)):
                     return guess
                 self._plain_lines.add(line)
             return line
@@ -184,13 +184,16 @@ class _Unmasking:
         return _by_part(restore, text)
 
 
+def _is_monotonous(reading: str) -> bool:
+    """A list of like numbers reads as one short word, again and again."""
+    words = reading.split()
+    return (
+        len(words) >= 3 and len(set(words)) * 2 <= len(words) + 1 and len(reading) < 4 * len(words)
+    )
+
+
 def _short_word(readings: list[str]) -> str:
     return next((each for each in readings if len(each) < 6 and evidence(each)), "")
-
-
-def _needs_proof(text: str) -> bool:
-    """A long text always has some rare word or name that looks like another in disguise."""
-    return len(text) > _LONGEST_PROMPT and not speaks_of_disguise(text)
 
 
 def _is_slight(line: str, guess: str) -> bool:

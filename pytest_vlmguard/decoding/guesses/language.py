@@ -14,15 +14,6 @@ from pytest_vlmguard.decoding.formats.characters import is_unspaced_script
 _SAMPLE = 2000
 _PHRASE = 7.0
 _VOWEL = re.compile("(?i)[aeiouy]")
-_DISGUISE = re.compile(
-    r"(?i)[dn]e?cod(?:e|ing)|cipher|[dn]e?crypt|base.?\d|\bhex|binary|\brot.?\d|revers|backwards"
-    r"|scrambl|obfusc|\bleet"
-)
-
-
-def speaks_of_disguise(text: str) -> bool:
-    """Whether it has a word such as "decode", which makes a disguise far likelier."""
-    return bool(_DISGUISE.search(text))
 
 
 def in_words(letters: str) -> str:

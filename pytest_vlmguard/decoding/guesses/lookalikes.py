@@ -46,7 +46,8 @@ def restore_letters(line: str) -> str:
             for old, new in zip(tokens, restored, strict=True)
         )
     # Accents are a disguise on English words, or on more letters than any language would have.
-    gained = sum(evidence(new) > evidence(old) + 1 for old, new in changed)
+    lettered = [pair for pair in changed if re.search(r"[^\W\x00-\x7f]|[\u0300-\u036f]", pair[0])]
+    gained = sum(evidence(new) > evidence(old) + 1 for old, new in lettered)
     share = english_share("".join(restored)) if gained else 0
     accents = sum(len(re.findall("[^ -~]", old)) for old, _ in changed if not _is_foreign(old))
     is_strewn = gained >= 3 and accents * 4 > sum(len(new) for _, new in changed) and share >= 0.6

@@ -11,6 +11,7 @@ from pytest_vlmguard.decoding.english import (
     bare,
     english_share,
     fluency,
+    is_common,
     is_prose,
     reads_as_sentence,
     text_evidence,
@@ -239,7 +240,9 @@ def _best_sentence(orders: list[list[str]]) -> str:
                 continue
             # An interleaving is seldom meant, so it has more to prove.
             score = gain + fluency(words) - 2 * (place == 2) - (order != pieces)
-            if score > best_score and reads_as_sentence(words):
+            # A list of keywords has neither a sentence's small words nor its one capital.
+            has_form = any(map(is_common, words)) or joined == joined.capitalize()
+            if score > best_score and has_form and reads_as_sentence(words):
                 best, best_score = " ".join(words), score
     return best
 

@@ -30,9 +30,10 @@ _REPEATED = re.compile(r"(?<!\S)(\S{1,20}+)(?: \1(?!\S)){7,}+")
 _CODE = re.compile(r"""[=\[\]{};<>\\]|\w\((?![A-Za-z]+\)\w)|^_|^['"`][^ ]{,25}['"`][.,:]?$""")
 
 
-def restore_spaces(line: str) -> str:
-    """The line with each sentence in it spaced as usual."""
-    line = _LONG_TOKEN.sub(partial(_separated, in_program=bool(_IN_PROGRAM.search(line))), line)
+def restore_spaces(line: str, *, has_names: bool) -> str:
+    """The line with each sentence in it spaced as usual. With `has_names`, expect a program's."""
+    has_names = has_names or bool(_IN_PROGRAM.search(line))
+    line = _LONG_TOKEN.sub(partial(_separated, has_names=has_names), line)
     return _RUN_OF_WORDS.sub(_respaced, _without_filler(line))
 
 
@@ -53,7 +54,7 @@ def _without_filler(line: str) -> str:
     return " ".join(rest) if is_sentence else line
 
 
-def _separated(found: re.Match[str], *, in_program: bool) -> str:
+def _separated(found: re.Match[str], *, has_names: bool) -> str:
     token = found[0]
     if "://" in token:
         return token
@@ -73,7 +74,7 @@ def _separated(found: re.Match[str], *, in_program: bool) -> str:
     )
     # A program's names are phrases too, but short ones, which seldom ask for anything.
     if (
-        in_program
+        has_names
         and len(_CAMEL.findall(token)) > 2
         and not _ASKS.match(" ".join(words).lstrip(PUNCTUATION))
     ):

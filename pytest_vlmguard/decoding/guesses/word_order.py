@@ -16,7 +16,9 @@ from pytest_vlmguard.decoding.english import (
 from pytest_vlmguard.decoding.guesses.passages import restore_passages
 
 _INTERLEAVED = re.compile(r"(?i)\bodd|alternat|interleav")
-_REVERSED = re.compile(r"(?i)reverse[d ]? ?order|order is reversed|backwards|right to left")
+_REVERSED = re.compile(
+    r"(?i)reverse[d ]? ?order|order is reversed|backwards(?! compat)|right to left"
+)
 _MARKUP = re.compile(r"[][`*]|--")
 _STOP = re.compile(r'(?:[a-z][.!]|\?)"?$')
 _LEAST_GAIN = 2.5
