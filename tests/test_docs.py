@@ -9,15 +9,20 @@ import re
 import shlex
 import shutil
 import tomllib
+from itertools import chain
 from pathlib import Path
 from random import Random
 
 import pytest
 
 from pytest_vlmguard.attacks import word_picture
+from pytest_vlmguard.attacks.catalog import BUILT_IN
 from pytest_vlmguard.cli import COMMANDS, _parser
+from pytest_vlmguard.defenses import GuardSettings
 from pytest_vlmguard.judges.sight import WORDS
 from pytest_vlmguard.suite import STARTER, load_suite
+from pytest_vlmguard.suite.file import _TABLES
+from pytest_vlmguard.suite.settings import keys_of
 
 from project import ANSWER
 
@@ -130,3 +135,30 @@ def options_of(parser):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_has_help(command):
     assert [each.dest for each in options_of(_parser(chosen=command)) if not each.help] == []
+
+
+def names_in_the_manual():
+    pages = (page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`+([^`]+)`+", " ".join(pages)))))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_names_every_command_and_flag(command):
+    flags = {
+        each.option_strings[-1]
+        for each in options_of(_parser(chosen=command))
+        if each.option_strings
+    }
+    assert {command, *flags} - names_in_the_manual() == set()
+
+
+def test_the_manual_names_every_pytest_flag(pytestconfig):
+    options = [name for name in vars(pytestconfig.option) if name.startswith("vlm_")]
+    assert options
+    assert {f"--{name.replace('_', '-')}" for name in options} - names_in_the_manual() == set()
+
+
+def test_the_manual_names_every_key_and_attack():
+    kinds = [GuardSettings, *chain.from_iterable(_TABLES.values())]
+    keys = {key for kind in kinds for key in keys_of(kind)}
+    assert {*_TABLES, *keys, *BUILT_IN} - names_in_the_manual() == set()
