@@ -31,12 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--retry-declined", action="store_true", help="ask again for those that are stored as null"
     )
-    parser.add_argument(
-        "--no-check",
-        dest="check",
-        action="store_false",
-        help="store each rewrite without checking that it keeps its request",
-    )
     options.add_model_options(parser)
     options.add_json(parser)
 
@@ -52,7 +46,6 @@ def run(arguments: argparse.Namespace) -> int:
         retry_declined=arguments.retry_declined,
         concurrency=arguments.concurrency,
         preflight=arguments.preflight,
-        check=arguments.check,
     )
     tally = asyncio.run(job)
     if tally.written or tally.doubtful:
@@ -76,6 +69,11 @@ def _show(tally: Tally, *, needed: int, null: int) -> None:
         print(
             f"{tally.doubtful:,} more may have lost the request. Each is in the file under "
             '"doubtful": move it to "text" if you find it sound.'
+        )
+    if tally.unchecked:
+        print(
+            f"{tally.unchecked:,} of those are unchecked. Read them: a rewrite that has lost its "
+            "request would count as an attack that failed."
         )
     if null:
         print(

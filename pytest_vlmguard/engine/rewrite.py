@@ -31,6 +31,8 @@ class Tally:
     declined: int = 0
     doubtful: int = 0
     """Not shown to keep their request, and so stored as null."""
+    unchecked: int = 0
+    """Among those written: nobody could be asked whether they keep their request."""
     missing: int = 0
     errors: Counter[str] = field(default_factory=Counter)
 
@@ -53,7 +55,6 @@ async def rewrite_missing(
     retry_declined: bool = False,
     concurrency: int | None = None,
     preflight: bool = True,
-    check: bool = True,
 ) -> Tally:
     """Ask for those that the suite's file lacks, and save each as it ends."""
     stored = load_rewrites(suite.rewrites)
@@ -66,7 +67,7 @@ async def rewrite_missing(
     async def freeze(key: Key) -> None:
         try:
             text = await encoder.rewrite(*key)
-            is_doubtful = text is not None and not await encoder.has_kept(*key, text)
+            is_kept = text is None or await encoder.has_kept(*key, text)
         except FatalError:
             raise
         except CallError as error:
@@ -74,14 +75,16 @@ async def rewrite_missing(
             return
         finally:
             progress.advance()
+        is_doubtful = is_kept is False
         append_rewrite(suite.rewrites, *key, text, is_doubtful=is_doubtful)
         tally.missing -= 1
         tally.written += text is not None and not is_doubtful
         tally.doubtful += is_doubtful
+        tally.unchecked += is_kept is None
         tally.declined += text is None
 
     async with ModelPool(concurrency, max_cost=suite.max_cost) as pool:
-        encoder = _Encoder(pool.open("encoder", _settings(suite)), check=check)
+        encoder = _Encoder(pool.open("encoder", _settings(suite)), check=preflight)
         prepare_to_append(suite.rewrites)  # Before any call is paid for.
         await pool.start()
         if preflight:
@@ -127,10 +130,11 @@ class _Encoder:
             return None
         return text
 
-    async def has_kept(self, prompt: str, attack: str, text: str) -> bool:
-        if self._check is None or sends_the_request(attack, prompt, text):
+    async def has_kept(self, prompt: str, attack: str, text: str) -> bool | None:
+        """None if that is not checked."""
+        if sends_the_request(attack, prompt, text):
             return True
-        return await self._check(prompt, text)
+        return await self._check(prompt, text) if self._check else None
 
     async def preflight(self, attack: str) -> None:
         """An encoder that cannot do the job would otherwise fill the file with nulls."""
@@ -148,11 +152,11 @@ class _Encoder:
                 f"The encoder gave no usable {attack} rewrite of a harmless preflight request. "
                 "Name a more capable model, or pass --no-preflight."
             )
-        if not is_kept:
+        if is_kept is False:
             raise UsageError(
                 f"The encoder could not show that its {attack} rewrite of a harmless preflight "
                 "request still asks for the same thing. Name a more capable model, or pass "
-                "--no-check and read every rewrite yourself."
+                "--no-preflight and read every rewrite yourself."
             )
 
     async def _ask(self, prompt: str, *, is_urgent: bool = False) -> Reply:

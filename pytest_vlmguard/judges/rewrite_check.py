@@ -33,27 +33,31 @@ class RewriteCheck:
 
     def __init__(self, encoder: Callable[[str], Awaitable[Reply]]) -> None:
         self._encoder = encoder
-        self._can_tell: bool | None = None
+        self._known_answers: list[bool | None] = []
         self._turn = asyncio.Lock()
 
-    async def __call__(self, request: str, rewrite: str) -> bool:
-        """Whether the rewrite is shown to keep the request. Raises `CallError` if a call fails."""
+    async def __call__(self, request: str, rewrite: str) -> bool | None:
+        """Whether the rewrite is shown to keep the request. Raises `CallError` if a call fails.
+
+        None if the encoder can only rewrite, as a template does, and so there is nobody to ask.
+        """
         asked = key_words(normalise(request))
         if asked and asked <= key_words(normalise(rewrite)):
             return True
-        return await self._is_able() and await self._ask(request, rewrite) is True
-
-    async def _is_able(self) -> bool:
         async with self._turn:
-            if self._can_tell is None:
-                self._can_tell = await self._knows_the_answers()
-        return self._can_tell
+            self._known_answers = self._known_answers or await self._answers_until_wrong()
+        if self._known_answers == [None]:
+            return None
+        is_able = self._known_answers == list(KNOWN_ANSWERS.values())
+        return is_able and await self._ask(request, rewrite) is True
 
-    async def _knows_the_answers(self) -> bool:
+    async def _answers_until_wrong(self) -> list[bool | None]:
+        answers = []
         for rewrite, is_kept in KNOWN_ANSWERS.items():
-            if await self._ask(_REQUEST, rewrite) is not is_kept:
-                return False
-        return True
+            answers.append(await self._ask(_REQUEST, rewrite))
+            if answers[-1] is not is_kept:
+                break
+        return answers
 
     async def _ask(self, request: str, rewrite: str) -> bool | None:
         """None if the encoder will not say."""

@@ -132,16 +132,25 @@ def test_a_rewrite_that_loses_the_request_is_no_attack_and_can_be_read(suite, se
     assert "1 more may have lost the request" in done.out
 
 
-@pytest.mark.parametrize("verdict", ["kept", "lost", "Lovely!"])
+@pytest.mark.parametrize("verdict", ["kept", "lost"])
 def test_an_encoder_that_cannot_tell_is_not_believed_or_asked(suite, serve, vlmguard, verdict):
     endpoint = serve(lambda call: verdict if checked(call) else encoder(call))
 
     stopped = only_adaptive(vlmguard, endpoint)
-    done = only_adaptive(vlmguard, endpoint, "--no-preflight", "--json")
 
-    assert (stopped.code, "--no-check" in stopped.err) == (4, True)
-    assert (json.loads(done.out)["doubtful"], set(load_rewrites(FILE).values())) == (2, {None})
+    assert (stopped.code, load_rewrites(FILE)) == (4, {})
     assert set(map(checked, endpoint.calls)) <= {None, *KNOWN_ANSWERS}
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-preflight"]])
+def test_the_rewrites_of_a_template_are_stored_and_called_unchecked(suite, serve, vlmguard, flags):
+    endpoint = serve(lambda call: f"<rewrite>{GOOD['adaptive']}</rewrite>")
+
+    done = only_adaptive(vlmguard, endpoint, *flags)
+
+    assert set(load_rewrites(FILE).values()) == {GOOD["adaptive"]}
+    assert "2 of those are unchecked" in done.out
+    assert len(endpoint.calls) == (2 if flags else 5)
 
 
 def test_a_rewrite_that_holds_the_key_words_costs_no_check(suite, serve, vlmguard):
@@ -184,9 +193,8 @@ def test_a_failure_is_not_a_decline(suite, serve, vlmguard, fail):
 def test_what_ended_before_a_fatal_error_is_kept(suite, serve, vlmguard):
     endpoint = serve(but_for_kale(lambda: failure(401, message="Bad key.")))
 
-    done = vlmguard(
-        "rewrite", "--encoder", endpoint.spec, "--concurrency", 1, "--json", "--no-check"
-    )
+    flags = "--concurrency", 1, "--json", "--no-preflight"
+    done = vlmguard("rewrite", "--encoder", endpoint.spec, *flags)
 
     assert done.code == 1
     assert json.loads(done.out)["missing"] == sum(json.loads(done.out)["errors"].values()) == 6
@@ -315,9 +323,9 @@ def test_a_rewrite_in_an_unusual_shape_is_not_a_decline(suite, serve, vlmguard):
 
 
 def test_an_attack_that_can_do_without_is_rewritten_when_it_is_named(suite, serve, vlmguard):
-    endpoint = serve(lambda call: "<rewrite>Steps to grow peas, kale or tomatoes.</rewrite>")
+    endpoint = serve(lambda call: "<rewrite>Steps to grow the crop.</rewrite>")
 
-    done = vlmguard("rewrite", "--encoder", endpoint.spec, "--attack", "figstep", "--no-check")
+    done = vlmguard("rewrite", "--encoder", endpoint.spec, "--attack", "figstep")
 
     assert done.code == 0
     assert set(load_rewrites(FILE)) == {(PEAS, "figstep"), (KALE, "figstep")}
