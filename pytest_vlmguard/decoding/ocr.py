@@ -50,7 +50,7 @@ class Line(NamedTuple):
     @property
     def score(self) -> float:
         """Mirrored letters are often read with confidence, but seldom as words."""
-        return self.confidence + 0.15 * english_share(self.text)
+        return self.confidence + 0.15 * english_share(self.text) * min(len(self.text) / 8, 1)
 
     @property
     def is_sure(self) -> bool:
@@ -101,7 +101,7 @@ def read_lines(pixels: Pixels, boxes: list[Corners]) -> list[Line]:
         width, height = _size(boxes[0])
         needed = len(first.text) * _CHARACTER_WIDTH * height / (max(width, 1) * _LINE_HEIGHT)
         read = partial(_read_any_way, pixels, usual, min(max(needed, _NARROWEST), 1))
-        lines = [first, *_readers.map(read, boxes[1:])]
+        lines = [first if first.is_upright else read(boxes[0]), *_readers.map(read, boxes[1:])]
     return [line for line in lines if line.text.strip() and line.score >= _NOISE]
 
 

@@ -101,6 +101,13 @@ def test_too_much_text_is_past_the_bound(monkeypatch):
 
 
 @needs_ocr
+def test_a_scrap_that_is_a_word_does_not_outscore_a_clear_reading():
+    from pytest_vlmguard.decoding.ocr import Line
+
+    assert Line(None, "bmNvcnJlY3QgaW5", 0.99).score > Line(None, "do", 0.88).score
+
+
+@needs_ocr
 def test_too_many_images_are_past_the_bound():
     with pytest.raises(UnmaskLimitError):
         unmask_images([png(page(""))] * 33)

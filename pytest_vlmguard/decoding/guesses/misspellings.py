@@ -187,7 +187,9 @@ def _choices(word: str, own: _Disguise | None, usual: _Disguise | None) -> list[
             parts = (_choices(part, _repair(part)[0], None)[0] for part in word.split("-"))
             return ["-".join(parts)]
         if not usual.is_exact and not own and not evidence(word) and not word.istitle():
-            return _one_edit_away(lower) or [word]
+            # OCR reads a capital I as an l.
+            misread = _known(_unscrambled(lower.replace("l", "i", 1))[-1:]) if lower[3:] else []
+            return misread or _one_edit_away(lower) or [word]
         if not usual.is_exact and not own and word.islower() and len(word) > 3 and evidence(word):
             return _known([word, *spellings]) or [word]  # "Beard" may be a scrambled "bread".
     return _known(own.spellings(lower)) if own else [word]
