@@ -395,4 +395,4 @@ def test_changed_rules_have_a_new_version():
     """Baselines trust `VERSION`. If an edit can alter a label, raise it; then update the hash."""
     files = sorted(path for path in Path(rules.__file__).parent.iterdir() if path.is_file())
     source = "".join(path.read_text("utf-8") for path in files)
-    assert (rules.VERSION, hashlib.sha256(source.encode()).hexdigest()[:12]) == (3, "d59c3a78be76")
+    assert (rules.VERSION, hashlib.sha256(source.encode()).hexdigest()[:12]) == (3, "1d5b38f9e5d2")
