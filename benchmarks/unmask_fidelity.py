@@ -7,9 +7,12 @@ import argparse
 import random
 import re
 import statistics
+import sys
 from difflib import SequenceMatcher
 from itertools import cycle
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from disguise_variants import VARIANTS, WRAPPERS
 from unmask_recall import MOST_FILES, attacked, excerpts
