@@ -69,11 +69,11 @@ def _likeliest(token: str) -> str:
 
 def _with_wide_letters(token: str) -> str:
     """Unicode lists plain letters as look-alikes too: rn for m, and l and I for each other."""
-    if evidence(token) or len(token) > 24:
+    if len(token) > 24:
         return token
     wide = token.replace("rn", "m")
     spellings = (wide, "m".join(token.rsplit("rn", 1)), wide[:1] + wide[1:].replace("I", "l"))
-    return max(_LONE_STROKE.sub("I", token), *spellings, key=evidence)
+    return max(_LONE_STROKE.sub("I", token), *spellings, re.sub("^l", "I", wide), key=evidence)
 
 
 def _is_foreign(token: str) -> bool:
