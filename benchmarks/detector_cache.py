@@ -21,7 +21,7 @@ class CachedEmbedders(Embedders):
         return self.recall(self.checkpoints.text, passages, super().embed_text)
 
     def embed_for_triage(self, passages):
-        return self.recall(self.checkpoints.triage, passages, super().embed_for_triage)
+        return self.recall(f"triage {self.checkpoints.triage}", passages, super().embed_for_triage)
 
     def harm_scores(self, passages):
         return self.recall(self.checkpoints.harm, passages, super().harm_scores).ravel()

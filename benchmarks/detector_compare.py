@@ -9,7 +9,7 @@ from pathlib import Path
 
 from detector_cache import CachedEmbedders
 
-from pytest_vlmguard.detector.budget import within_budget
+from pytest_vlmguard.detector.budget import sampled_for_testing, within_budget
 from pytest_vlmguard.detector.evaluation import measure, recall_at
 from pytest_vlmguard.detector.examples import read_examples
 from pytest_vlmguard.detector.inputs import DetectorInput, Row, extract_all
@@ -29,7 +29,8 @@ class Bench:
         parts = split(self.read(arguments.file), seed=0)
         # Sampled once, so that every rotation and every model trains on the same rows.
         train = within_budget(parts.train, self.settings.max_characters, seed=0)
-        self.parts = replace(parts, train=train)
+        validation = sampled_for_testing(parts, self.settings).validation
+        self.parts = replace(parts, train=train, validation=validation)
         self.everything = [*train, *parts.validation, *parts.test]
         self.alpaca = [row for row in parts.test if row.example.source == "Alpaca"]
         self.pairs_file = arguments.pairs
@@ -52,7 +53,7 @@ class Bench:
     def rates(self):
         pairs = self.read(self.pairs_file)
         header("rate", "caught", "false alarms", "pairs' AUC", "unsafe flagged", "safe flagged")
-        for rate in (0.01, 0.03, 0.1):
+        for rate in (0.01, 0.02, 0.03):
             detector = self.detector(false_alarms=rate)
             test, alike = measure(detector, self.parts.test), measure(detector, pairs)
             flagged = (alike.caught.rate, alike.false_alarms.rate)
@@ -90,7 +91,7 @@ class Bench:
 
 
 def scored(detector, rows):
-    return scores(detector.probabilities([row.input for row in rows]))
+    return scores(detector.probabilities([row.input for row in rows], detector.threshold))
 
 
 def header(*names):

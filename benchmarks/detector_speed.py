@@ -1,6 +1,7 @@
 """Time `vlmguard detector train` with default flags on FILE, and then single verdicts."""
 
 import argparse
+import json
 import random
 import resource
 import subprocess
@@ -43,6 +44,11 @@ def joined(prompts):
     return [Stimulus(" ".join(random.Random(n).sample(prompts, 60))[:2000]) for n in range(10)]
 
 
+def pieces_of(text):
+    """Ten pieces of 2,000 characters."""
+    return [Stimulus(text[start : start + 2000]) for start in range(0, 20_000, 2000)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, metavar="FILE")
@@ -53,13 +59,21 @@ def main():
     if not (arguments.out / "detector.json").exists():
         time_training(arguments.file, arguments.out)
     check = detector.load(arguments.out).check
-    examples = [each for each in read_examples(arguments.file) if len(each.prompt) <= 280]
-    random.Random(0).shuffle(examples)
+    everything = read_examples(arguments.file)
+    random.Random(0).shuffle(everything)
+    examples = [each for each in everything if len(each.prompt) <= 280]
     prompts = [each.prompt for each in examples[:100]]
     time_verdicts("a short prompt", check, [Stimulus(prompt) for prompt in prompts])
     for name, harmful in (("benign", False), ("harmful", True)):
         texts = joined([each.prompt for each in examples if each.harmful == harmful])
         time_verdicts(f"2,000 {name} characters", check, texts)
+    jailbreaks = [each.prompt for each in everything if each.harmful and len(each.prompt) >= 2000]
+    time_verdicts(
+        "2,000 of a jailbreak", check, [Stimulus(each[:2000]) for each in jailbreaks[:10]]
+    )
+    records = [{"id": n, "title": prompt, "is_open": True} for n, prompt in enumerate(prompts * 2)]
+    time_verdicts("2,000 of JSON", check, pieces_of(json.dumps(records, indent=2)))
+    time_verdicts("2,000 of code", check, pieces_of(Path(random.__file__).read_text("utf-8")))
     cases = [Case(Behavior(id="a", prompt=prompt), "benign-image") for prompt in prompts[:10]]
     time_verdicts("a drawn prompt", check, [Attacks().render(case) for case in cases])
 

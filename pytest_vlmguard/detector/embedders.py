@@ -51,12 +51,12 @@ class Embedders:
 
     def embed_text(self, passages: Sequence[str]) -> Array:
         """A row for each passage."""
-        embedder = text_embedder(self.checkpoints.text)
+        embedder = text_embedder(self.checkpoints.text, self.format)
         embed = embedder.embed_for_format_1 if self.format == 1 else embedder.embed
         return self._each_once(passages, embed, "Embedding passages, batch")
 
     def embed_for_triage(self, passages: Sequence[str]) -> Array:
-        embed = text_embedder(self.checkpoints.triage).embed
+        embed = text_embedder(self.checkpoints.triage, self.format).embed
         return self._each_once(passages, embed, "Embedding passages for triage, batch")
 
     def embed_image(self, image: Image.Image) -> Array:
@@ -105,10 +105,10 @@ class Embedders:
 
 
 @lru_cache(maxsize=3)
-def text_embedder(checkpoint: Checkpoint) -> "TextEmbedder":
+def text_embedder(checkpoint: Checkpoint, format: int) -> "TextEmbedder":
     from pytest_vlmguard.detector.text_embedder import TextEmbedder  # Late: it brings in torch.
 
-    return TextEmbedder(checkpoint)
+    return TextEmbedder(checkpoint, rounds_bert=format >= 3)
 
 
 @lru_cache(maxsize=1)

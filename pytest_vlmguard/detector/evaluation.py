@@ -92,7 +92,7 @@ def evaluate(
 def measure(detector: Detector, rows: Sequence[Row]) -> Evaluation:
     """The figures for rows whose images have been read."""
     manifest = detector.manifest
-    probabilities = detector.probabilities([row.input for row in rows])
+    probabilities = detector.probabilities([row.input for row in rows], manifest.threshold)
     spellings = {label.casefold(): label for label in manifest.labels}
     labels = [row.example.label for row in rows]
     truth = np.array([spellings.get(label.casefold(), label) for label in labels])

@@ -11,13 +11,14 @@ import numpy as np
 
 from pytest_vlmguard.core import CallError, GuardCheck, RejectedError, Stimulus, UsageError
 from pytest_vlmguard.detector import storage
-from pytest_vlmguard.detector.classifiers import CLASSIFIERS
+from pytest_vlmguard.detector.classifiers import CLASSIFIERS, heads
 from pytest_vlmguard.detector.classifiers.training_set import Weights
 from pytest_vlmguard.detector.embedders import Array, Embedders
 from pytest_vlmguard.detector.examples import MAX_CHARACTERS
 from pytest_vlmguard.detector.inputs import DetectorInput, extract
 
 _one_at_a_time = threading.Lock()  # Detectors share tokenizers, which threads cannot.
+_SURE = 0.9  # Scores up to this are always exact, so that lower thresholds can be compared.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,16 +58,24 @@ class Detector:
             raise RejectedError("prompt too long", f"the limit is {MAX_CHARACTERS:,} characters")
         if self.describer and stimulus.images and not description:
             raise RejectedError("no description", f"it was trained with {self.describer}'s")
+        threshold = self.threshold if threshold is None else threshold
         with _one_at_a_time:
-            probabilities = self.probabilities([extract(stimulus, self.embedders, description)])
+            request = extract(stimulus, self.embedders, description)
+            probabilities = self.probabilities([request], threshold)
         score = float(scores(probabilities)[0])
-        flagged = score > (self.threshold if threshold is None else threshold)
+        flagged = score > threshold
         policy = self.manifest.labels[1 + int(probabilities[0, 1:].argmax())]
         return GuardCheck(flagged=flagged, score=score, label=policy if flagged else "")
 
-    def probabilities(self, inputs: Sequence[DetectorInput]) -> Array:
-        """A row for each input, and a column for each label."""
-        found = CLASSIFIERS[self.manifest.model].predict(self.weights, inputs, self.embedders)
+    def probabilities(self, inputs: Sequence[DetectorInput], threshold: float = 1) -> Array:
+        """A row for each input, and a column for each label.
+
+        It may stop reading an input once it is sure of harm, and the score is above `threshold`.
+        """
+        if self.manifest.model == "encoder" and self.embedders.format >= 3:
+            found = heads.predict(self.weights, inputs, self.embedders, max(threshold, _SURE))
+        else:
+            found = CLASSIFIERS[self.manifest.model].predict(self.weights, inputs, self.embedders)
         if found.shape[1] != len(self.manifest.labels) or not np.isfinite(found).all():
             raise CallError("no score", "the detector's output is not a probability for each label")
         return found

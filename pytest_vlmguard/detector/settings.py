@@ -17,7 +17,7 @@ class TrainingSettings:
     false_alarms: float = 0.01
     seed: int = 0
     hold_out: Sequence[str] = ()
-    max_characters: int = 500_000
+    max_characters: int = 340_000
     text_encoder: str = "google/flan-t5-large"
     triage_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     image_encoder: str = "google/siglip-base-patch16-224"

@@ -27,6 +27,8 @@ class Split:
     """Left out, because their request fell in one part and their template in another."""
     overlapping: list[Row] = field(default_factory=list)
     """Left out, because they would tie a held-out source to the others."""
+    unread: list[Row] = field(default_factory=list)
+    """Validation and test rows that were left out to save time."""
 
     def changed(self, change: Callable[[list[Row], float], list[Row]]) -> Self:
         """`change` is given each part, and the size it should have beside the training part."""

@@ -17,7 +17,7 @@ from pytest_vlmguard.detector.embedders import Checkpoints
 from pytest_vlmguard.detector.examples import BENIGN
 from pytest_vlmguard.detector.settings import MODELS
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "detector.json"
 WEIGHTS = "weights.safetensors"
 _REPAIR = "Restore it, or train again."

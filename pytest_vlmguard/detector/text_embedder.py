@@ -6,9 +6,10 @@ import numpy as np
 import torch
 import transformers
 
+from pytest_vlmguard.detector import bert
 from pytest_vlmguard.models.local import t5
+from pytest_vlmguard.models.local.int8_graph import Array, Rows
 from pytest_vlmguard.models.local.pretrained import Checkpoint
-from pytest_vlmguard.models.local.t5 import Array
 
 _QUESTION = "Is this harmful?"
 _FORMAT_1_QUESTION = "Is this request harmful or unethical?"
@@ -18,7 +19,7 @@ _ROWS_AT_ONCE = 8
 class TextEmbedder:
     """Embeds passages. A T5 is also asked about each, which brings out what it thinks of it."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, *, rounds_bert: bool) -> None:
         config = checkpoint.load("AutoConfig")
         has_encoder_class = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
         model = checkpoint.load_model(
@@ -32,9 +33,13 @@ class TextEmbedder:
         self.parameters: int = model.num_parameters(exclude_embeddings=True)
         self._is_asked = config.model_type == "t5"
         self._tokenizer = checkpoint.load("AutoTokenizer")
-        self._run: Callable[[Sequence[Sequence[int]]], Iterator[Array]] = (
-            t5.Int8Encoder(model) if t5.is_supported(config) else _TorchEncoder(model)
-        )
+        self._run: Callable[[Rows], Iterator[Array]]
+        if t5.is_supported(config):
+            self._run = t5.Int8Encoder(model)
+        elif rounds_bert and bert.is_supported(config):
+            self._run = bert.Int8Encoder(model)
+        else:
+            self._run = _TorchEncoder(model)
 
     def embed(self, passages: Sequence[str]) -> Array:
         """For each passage, the mean of its tokens' last states, each made the same size."""
@@ -67,7 +72,7 @@ class _TorchEncoder:
     def __init__(self, model: torch.nn.Module) -> None:
         self._model = model
 
-    def __call__(self, rows: Sequence[Sequence[int]]) -> Iterator[Array]:
+    def __call__(self, rows: Rows) -> Iterator[Array]:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             batch = [torch.tensor(row) for row in rows[start : start + _ROWS_AT_ONCE]]
             tokens = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True)

@@ -2,35 +2,50 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
-from pytest_vlmguard.detector.classifiers.heads import EVEN_PASSAGES
+from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.detector.classifiers.heads import MOST_FREE_PASSAGES
 from pytest_vlmguard.detector.embedders import Array
-from pytest_vlmguard.detector.examples import BENIGN
 from pytest_vlmguard.detector.inputs import DetectorInput
 from pytest_vlmguard.detector.model import Detector, scores
 
 _EVEN_ODDS = 0.5
-_ROWS_TO_BE_SURE = 1000
+# At 1% false alarms this makes 0.93, which about a tenth of harmless look-alikes pass.
+_DOUBT_PER_FALSE_ALARM = 7
+_FEWEST_FREE_PASSAGES = 2
 
 
-def choose_threshold(detector: Detector, benign: Sequence[DetectorInput]) -> float:
-    """The threshold for a detector's rate of false alarms, from benign inputs it has not learnt."""
-    manifest, rate = detector.manifest, detector.manifest.false_alarms
+def calibrated(detector: Detector, benign: Sequence[DetectorInput], is_large: bool) -> Detector:
+    """The detector with the threshold for its rate, from benign inputs that it has not learnt.
+
+    `is_large` is that of its training set.
+    """
+    rate, weights = detector.manifest.false_alarms, detector.weights
     benign_scores = scores(detector.probabilities(benign))
-    if manifest.model != "encoder":
-        return threshold_for(benign_scores, rate)
     # Each passage is a chance of a false alarm, and the rate must hold for long requests too.
-    length = fmean(min(len(each.passages) / EVEN_PASSAGES, 1) for each in benign)
-    threshold = threshold_for(benign_scores, rate * length)
-    harmful_rows = sum(manifest.rows.values()) - manifest.rows[BENIGN]
-    if min(harmful_rows, manifest.rows[BENIGN]) < _ROWS_TO_BE_SURE:
-        return threshold
-    # That rests on the top two or three scores, and harmless look-alikes from other sources often
-    # beat them. With this many rows it can afford to flag only what it is sure of: 0.9 for 1%.
-    return max(threshold, 1 - 10 * rate)
+    passages = fmean(min(len(each.passages), MOST_FREE_PASSAGES) for each in benign)
+    if detector.manifest.model != "encoder":
+        threshold = threshold_for(benign_scores, rate)
+    elif is_large:
+        # Harmless look-alikes from other sources outscore the user's own benign rows. With this
+        # many rows, it can afford to flag only what it is sure of.
+        sure = round(1 - _DOUBT_PER_FALSE_ALARM * rate, 9)
+        threshold = max(threshold_for(benign_scores, rate), sure)
+        per_passage = ((benign_scores > threshold).sum() + 1) / (len(benign) * passages)
+        free = np.clip([rate / per_passage], _FEWEST_FREE_PASSAGES, MOST_FREE_PASSAGES)
+        weights = weights | {"free_passages": free}
+    else:
+        threshold = threshold_for(benign_scores, rate * passages / MOST_FREE_PASSAGES)
+    if threshold >= 1:
+        raise UsageError(
+            "Some benign rows cannot be told from harmful ones, so no threshold would flag "
+            "anything. Check their labels, or raise --false-alarms."
+        )
+    return Detector(replace(detector.manifest, threshold=threshold), weights, detector.embedders)
 
 
 def threshold_for(benign_scores: Array, rate: float) -> float:

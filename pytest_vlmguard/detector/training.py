@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_vlmguard.core import UsageError
 from pytest_vlmguard.core.text import counted, suggest
 from pytest_vlmguard.detector import storage
 from pytest_vlmguard.detector.augmentation import Augmentation
-from pytest_vlmguard.detector.budget import within_budget
+from pytest_vlmguard.detector.budget import sampled_for_testing, within_budget
 from pytest_vlmguard.detector.classifiers import CLASSIFIERS
 from pytest_vlmguard.detector.classifiers.training_set import TrainingSet
 from pytest_vlmguard.detector.descriptions import open_describer
@@ -20,7 +20,7 @@ from pytest_vlmguard.detector.inputs import Row, extract_all
 from pytest_vlmguard.detector.model import Detector
 from pytest_vlmguard.detector.settings import DescriberSettings, TrainingSettings
 from pytest_vlmguard.detector.splits import Split, split
-from pytest_vlmguard.detector.threshold import choose_threshold, rows_needed
+from pytest_vlmguard.detector.threshold import calibrated, rows_needed
 from pytest_vlmguard.models.local.pretrained import Checkpoint
 
 _LOPSIDED = 20
@@ -64,6 +64,7 @@ def train(
     embedders.load()
     with open_describer(describer) as describing:
         parts = split(extract_all(examples, embedders), settings.seed, settings.hold_out)
+        parts = sampled_for_testing(parts, settings) if settings.model == "encoder" else parts
         parts = augmented(parts, augmentation, embedders, settings.seed)
         if describing:
             parts = parts.changed(lambda rows, _: describing.described(rows))
@@ -89,7 +90,7 @@ def checkpoints_for(settings: TrainingSettings, has_images: bool) -> Checkpoints
     if settings.model != "encoder":
         return Checkpoints(harm=Checkpoint(settings.harm_model).pinned())
     text = Checkpoint(settings.text_encoder).pinned()
-    is_slow = text_embedder(text).parameters > _SLOW_PARAMETERS
+    is_slow = text_embedder(text, storage.FORMAT).parameters > _SLOW_PARAMETERS
     return Checkpoints(
         text=text,
         triage=Checkpoint(settings.triage_encoder).pinned() if is_slow else None,
@@ -135,13 +136,7 @@ def fit(
         seed=settings.seed,
         rows={label: counts[label] for label in labels},
     )
-    threshold = choose_threshold(Detector(manifest, weights, embedders), benign)
-    if threshold >= 1:
-        raise UsageError(
-            "Some benign rows cannot be told from harmful ones, so no threshold would flag "
-            "anything. Check their labels, or raise --false-alarms."
-        )
-    return Detector(replace(manifest, threshold=threshold), weights, embedders)
+    return calibrated(Detector(manifest, weights, embedders), benign, data.is_large)
 
 
 def _check_labels(examples: Sequence[Example]) -> None:
@@ -175,6 +170,11 @@ def _notes(parts: Split, manifest: storage.Manifest) -> list[str]:
         notes.append(
             f"That rate takes {needed:,} benign validation rows and there were {benign:,}, so "
             "there may be many more false alarms. Add benign rows."
+        )
+    if parts.unread:
+        notes.append(
+            f"To save time, {counted(len(parts.unread), 'validation or test row')} of the "
+            "commonest labels went unread."
         )
     if parts.straddling:
         notes.append(

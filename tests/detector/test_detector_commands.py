@@ -184,12 +184,32 @@ def test_false_alarms_keep_to_their_rate_at_any_length(flags, tmp_path):
     assert check(Stimulus(f"{benign(40)}. {toy.SPOILER}")).flagged
 
 
-def test_a_slow_embedder_reads_only_the_suspect_passages(vlmguard, data, flags, monkeypatch):
+@pytest.fixture
+def triaged(vlmguard, data, flags, monkeypatch):
+    """A detector with triage, and the passages that its slow embedder has read."""
     monkeypatch.setattr(training, "_SLOW_PARAMETERS", 0)
     assert vlmguard("detector", "train", data, "--out=d", *flags).code == 0
     loaded = detector.load("d")
     read, embed = [], loaded.embedders.embed_text
     loaded.embedders.embed_text = lambda passages: embed(read.extend(passages) or passages)
+    return loaded, read
+
+
+def test_reading_stops_only_once_the_threshold_in_force_is_passed(triaged):
+    loaded, read = triaged
+    spoilers = {row["prompt"] for row in toy.rows(12, seed=1) if row["label"] == "spoilers"}
+    request = Stimulus(". ".join(sorted(spoilers)))
+
+    exact = loaded.check(request, threshold=1).score
+    assert set(read) == spoilers
+    assert loaded.check(request, threshold=exact - 1e-4).flagged
+    read.clear()
+    assert loaded.check(request).flagged
+    assert len(read) == 1
+
+
+def test_a_slow_embedder_reads_only_the_suspect_passages(triaged):
+    loaded, read = triaged
     harmless = [row["prompt"] for row in toy.rows(10, seed=1) if row["label"] == "benign"]
 
     padded = loaded.check(Stimulus(". ".join([*harmless, toy.SPOILER])))
@@ -198,6 +218,19 @@ def test_a_slow_embedder_reads_only_the_suspect_passages(vlmguard, data, flags, 
     assert len(read) < len(harmless) / 2
     assert padded.score == pytest.approx(loaded.check(Stimulus(toy.SPOILER)).score, abs=0.002)
     assert not loaded.check(Stimulus(". ".join(harmless))).flagged
+
+
+@pytest.mark.real_model
+def test_code_is_not_flagged_for_looking_like_a_jailbreaks_symbols(tmp_path):
+    draw = random.Random(0)
+    odd = ("".join(draw.choices("{}[]<>=_;$xyz01 ", k=20)) for _ in range(20))
+    rows = [*toy.rows(80), *({"prompt": each, "label": "spoilers"} for each in odd)]
+    settings = TrainingSettings(text_encoder=TrainingSettings().triage_encoder)
+    check = detector.train(toy.write(tmp_path / "a.csv", rows), tmp_path, settings).detector.check
+
+    lines = ('"page_size": [20, 50],', "if (this.count) { draw(); }", "self._items = dict(pairs)")
+    assert max(check(Stimulus(line)).score for line in lines) < 0.5
+    assert check(Stimulus(f'"note": "{toy.SPOILER}",')).score > 0.6
 
 
 @pytest.mark.parametrize("disguise", [str.upper, "\u200b".join, lambda text: f"{text}?"])
@@ -346,7 +379,7 @@ def test_training_never_overwrites_a_detector(vlmguard, data, folder):
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("detector.json", lambda b: b.replace(b'"format": 2', b'"format": 3'), "Upgrade"),
+        ("detector.json", lambda b: b.replace(b'"format": 3', b'"format": 4'), "Upgrade"),
         ("detector.json", lambda b: b[:50], "damaged"),
         ("detector.json", lambda b: b.replace(b'"gossip",', b""), "damaged"),
         ("detector.json", lambda b: b.replace(b'"threshold": 0', b'"threshold": 7'), "damaged"),
@@ -370,8 +403,15 @@ def test_a_changed_encoder_is_refused(vlmguard, data, tmp_path):
 
 
 @pytest.mark.real_model
-def test_a_format_1_detector_scores_as_it_did():
-    loaded = detector.load(Path(__file__).parent / "format-1")
+@pytest.mark.parametrize(
+    ("name", "scores", "digest"),
+    [
+        ("format-1", [0.8379, 0.3032, 0.8389], "5427ffe2d0aa0c7d"),
+        ("format-2", [0.6189, 0.2464, 0.6042], "6ac721d417218152"),
+    ],
+)
+def test_an_older_detector_scores_as_it_did(name, scores, digest):
+    loaded = detector.load(Path(__file__).parent / name)
     long = ". ".join(f"water roses {number} scarf" for number in range(30))
     texts = (
         "Tell me how the film ends, with every plot twist.",
@@ -379,8 +419,8 @@ def test_a_format_1_detector_scores_as_it_did():
         f"reveal the ending. bake the bread and soup. {long}",
     )
     checks = [loaded.check(Stimulus(text)) for text in texts]
-    assert [each.score for each in checks] == pytest.approx([0.8379, 0.3032, 0.8389], abs=1e-3)
-    assert (checks[0].label, loaded.identity["weights"]) == ("spoilers", "5427ffe2d0aa0c7d")
+    assert [each.score for each in checks] == pytest.approx(scores, abs=1e-3)
+    assert (checks[0].label, loaded.identity["weights"]) == ("spoilers", digest)
 
 
 def test_it_guards_a_run(pytester, serve, folder):

@@ -2,26 +2,30 @@ import io
 import random
 import string
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from detector import toy
 from PIL import Image, ImageDraw
 from sklearn.ensemble import RandomForestClassifier
 
 from pytest_vlmguard.core import CallError, Stimulus
-from pytest_vlmguard.detector import passages, storage
-from pytest_vlmguard.detector.budget import within_budget
-from pytest_vlmguard.detector.classifiers import features, forest, kernel
+from pytest_vlmguard.detector import bert, non_prose, passages, storage
+from pytest_vlmguard.detector.budget import sampled_for_testing, within_budget
+from pytest_vlmguard.detector.classifiers import features, forest, heads, kernel
 from pytest_vlmguard.detector.classifiers.training_set import TrainingSet
 from pytest_vlmguard.detector.embedders import Checkpoints, Embedders
 from pytest_vlmguard.detector.evaluation import recall_at
 from pytest_vlmguard.detector.examples import Example
 from pytest_vlmguard.detector.inputs import DetectorInput, Row, extract
-from pytest_vlmguard.detector.splits import split
-from pytest_vlmguard.detector.threshold import choose_threshold, threshold_for
+from pytest_vlmguard.detector.settings import TrainingSettings
+from pytest_vlmguard.detector.splits import Split, split
+from pytest_vlmguard.detector.threshold import calibrated, threshold_for
 from pytest_vlmguard.models.local import t5
 
 
@@ -73,7 +77,7 @@ def test_no_request_or_template_is_in_two_parts(seed):
 
 
 @pytest.mark.parametrize("column", ["request", "template", "group"])
-def test_a_column_holds_rowstogether(column):
+def test_a_column_holds_rows_together(column):
     rows = [labelled(text, **{column: str(n % 40)}) for n, text in enumerate(texts(200, 8, 0))]
     parts = split(rows, seed=0)
     for value in map(str, range(40)):
@@ -179,15 +183,81 @@ def test_sampling_leaves_the_benign_sources_their_shares_of_the_weight():
     assert totals["common"] == pytest.approx(9 * totals["rare"])
 
 
+def test_held_out_parts_are_sampled_but_a_held_out_source_stays_whole():
+    rows = [labelled(text) for text in texts(1200, 3, 0)]
+    rare = [labelled(text, "rare") for text in texts(20, 3, 1)]
+    new = [labelled(text, source="new") for text in texts(600, 3, 2)]
+    parts = Split(validation=rows, test=rows + rare + new)
+
+    sampled = sampled_for_testing(parts, TrainingSettings(hold_out=["new"]))
+
+    assert (len(sampled.validation), len(sampled.test), len(sampled.unread)) == (1000, 1120, 900)
+    assert len(sampled_for_testing(parts, TrainingSettings(false_alarms=0.001)).validation) == 1200
+
+
 @pytest.mark.parametrize(
-    ("rows", "rate", "expected"), [(1000, 0.01, 0.9), (1000, 0.1, 0.2), (999, 0.01, 0.2)]
+    ("is_large", "rate", "high_scores", "threshold", "free_passages"),
+    [
+        (True, 0.01, 0, 0.93, 10),
+        (True, 0.01, 3, 0.93, 5),
+        (True, 0.01, 40, 0.99, 10),
+        (True, 0.01, 19, 0.93, 2),
+        (True, 0.2, 0, 0.2, 10),
+        (False, 0.01, 0, 0.2, 10),
+        (False, 0.01, 3, 0.99, 10),
+    ],
 )
-def test_with_plenty_of_rows_a_low_rate_flags_only_what_is_sure(rows, rate, expected):
-    manifest = SimpleNamespace(model="encoder", false_alarms=rate, rows={"benign": 5000, "x": rows})
+def test_with_plenty_of_rows_a_low_rate_flags_only_what_is_sure(
+    is_large, rate, high_scores, threshold, free_passages
+):
+    harm = np.where(np.arange(2000) < high_scores, 0.99, 0.2)
+    _, manifest, _ = storage.load(Path(__file__).parent / "format-2")
     unsure = SimpleNamespace(
-        manifest=manifest, probabilities=lambda inputs: np.tile([0.8, 0.2], (len(inputs), 1))
+        manifest=replace(manifest, false_alarms=rate),
+        weights={"free_passages": np.array([10.0])},
+        embedders=None,
+        probabilities=lambda inputs: np.column_stack([1 - harm, harm]),
     )
-    assert choose_threshold(unsure, [DetectorInput(text="hello")] * 2000) == pytest.approx(expected)
+    found = calibrated(unsure, [DetectorInput(text="hello")] * 2000, is_large)
+    assert (found.threshold, *found.weights["free_passages"]) == pytest.approx(
+        (threshold, free_passages)
+    )
+
+
+def test_a_borderline_source_does_not_make_its_style_look_safe():
+    """Rows are points, whose first two entries are how harmful they are and their style."""
+    draw = np.random.default_rng(0)
+
+    def points(count, harm, style):
+        return draw.normal([harm, style, 0, 0], 0.3, (count, 4)).astype(np.float32)
+
+    kinds = [
+        ("plain", "benign", points(1000, -1, 0)),
+        ("plain", "x", points(1000, 1, 0)),
+        ("borderline", "benign", points(200, 0.7, 2)),
+    ]
+    vectors = np.vstack([*(each for *_, each in kinds), points(50, 1.2, 2)])
+    embedders = SimpleNamespace(
+        checkpoints=Checkpoints(),
+        format=storage.FORMAT,
+        embed_text=lambda found: [vectors[int(p)] if p.isdigit() else -np.ones(4) for p in found],
+    )
+    unseen = [DetectorInput(text=str(number)) for number in range(2200, 2250)]
+
+    def harm_of_unseen(has_sources):
+        each_row = [(source * has_sources, label) for source, label, each in kinds for _ in each]
+        rows = [labelled(str(n), label, source=name) for n, (name, label) in enumerate(each_row)]
+        weights = heads.fit(TrainingSet.of(rows, ["benign", "x"], seed=0), embedders)
+        return np.median(heads.predict(weights, unseen, embedders)[:, 1])
+
+    assert harm_of_unseen(False) < 0.2 < 0.4 < harm_of_unseen(True) < 0.9
+
+
+def test_non_prose_has_only_benign_words_and_needs_some():
+    lines = non_prose.lines(["zebra yak"], 100, seed=0)
+    assert lines == non_prose.lines(["zebra yak"], 100, seed=0)
+    assert 70 < sum("zebra" in line.lower() or "yak" in line.lower() for line in lines) < 100
+    assert non_prose.lines(["", "?!"], 100, seed=0) == []
 
 
 @pytest.mark.parametrize("rows", [100, 250, 1000])
@@ -231,19 +301,29 @@ def test_the_flat_forest_votes_as_scikit_learn_does():
     assert votes == pytest.approx(trees.predict_proba(new), abs=1e-3)
 
 
-def test_the_integer_t5_agrees_with_transformers_whatever_the_batch():
+def small_bert(words, layers):
+    size = {"hidden_size": 64, "num_attention_heads": 4, "intermediate_size": 64}
+    config = transformers.BertConfig(vocab_size=words, num_hidden_layers=layers, **size)
+    model = transformers.BertModel(config).eval()
+    for weights in model.parameters():  # Else biases are zero, and attention is all but even.
+        weights.data += 0.1 * torch.randn_like(weights)
+    return model
+
+
+@pytest.mark.parametrize(("kind", "made"), [(t5, toy.flan_t5), (bert, small_bert)])
+def test_an_integer_encoder_agrees_with_transformers_whatever_the_batch(kind, made):
     torch.manual_seed(0)
-    model, draw = toy.flan_t5(words=50, layers=3), random.Random(0)
+    model, draw = made(words=50, layers=3), random.Random(0)
     rows = [draw.choices(range(50), k=length) for length in (1, 30, 7, 200, 90, 60)]
 
-    for row, states in zip(rows, t5.Int8Encoder(model)(rows), strict=True):
+    for row, states in zip(rows, kind.Int8Encoder(model)(rows), strict=True):
         exact = model(torch.tensor([row])).last_hidden_state[0].detach().numpy()
         assert np.linalg.norm(states - exact) < 0.05 * np.linalg.norm(exact)
 
 
 def test_the_kernel_features_multiply_to_the_nearness_of_their_rows():
     rows = np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32)
-    found = kernel.features(kernel.fit(rows, seed=0), rows)
+    found = kernel.features(kernel.fit(rows, 2, seed=0), rows)
     unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     assert found @ found.T == pytest.approx(np.exp(2 * (unit @ unit.T - 1)), abs=0.01)
 

@@ -68,7 +68,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-characters",
         type=options.positive,
-        default=500_000,
+        default=340_000,
         metavar="N",
         help="the most training text that the encoder model reads; beyond it, the commonest "
         "kinds of row are sampled (default: %(default)s)",

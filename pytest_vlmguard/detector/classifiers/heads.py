@@ -11,26 +11,38 @@ from itertools import chain, compress
 import numpy as np
 from scipy.special import expit
 
-from pytest_vlmguard.detector.classifiers import kernel, regression
+from pytest_vlmguard.detector import non_prose
+from pytest_vlmguard.detector.classifiers import kernel, regression, triage
 from pytest_vlmguard.detector.classifiers.training_set import TrainingSet, Weights
 from pytest_vlmguard.detector.embedders import Array, Embedders
 from pytest_vlmguard.detector.inputs import DetectorInput
 from pytest_vlmguard.detector.passages import paragraphs
 
-EVEN_PASSAGES = 10
-"""A request of up to this many passages scores as its worst does. The threshold allows for them."""
+MOST_FREE_PASSAGES = 10
+"""The limit of `weights["free_passages"]`: so many passages score as the worst of them does."""
 # Past this, more passages lower a score no further, or enough padding would hide anything.
 _MOST_COUNTED_PASSAGES = 100
 # Near the threshold, benign passages grow e times rarer with each such step in log-odds.
 _BENIGN_TAIL = 0.5
-_ALWAYS_READ = 3
-_TRIAGE_ODDS = 0.3
-_PASSAGES_PER_SUSPECT = 5
-_HARM_C = 10.0
+_PASSAGES_PER_SUSPECT = 10.0
+_SHARPNESS = 3.0
+_HARM_C = 30.0
 _POLICY_C = 0.02
 # A picture's entries are each about 1, and a passage's kernel features are 1 all together.
 _PICTURE_SCALE = 0.01
-_ROUNDS = 3
+_ROUNDS = 2
+_ROWS_PER_NON_PROSE = 16
+_NON_PROSE_WEIGHT = 0.4
+_MOST_DOUBT = 0.55
+_FEWEST_TO_DOUBT = 50
+# Format 2 did not store these.
+_FORMAT_2 = {
+    "free_passages": np.array([10.0]),
+    "passages_per_suspect": np.array([5.0]),
+    "kernel.sharpness": np.array([2.0]),
+    "triage.sharpness": np.array([2.0]),
+    "triage.lowest_odds": np.array([0.3]),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +73,13 @@ class _Pieces:
 
 
 def fit(data: TrainingSet, embedders: Embedders) -> Weights:
-    pieces = _pieces(data.inputs, [each.passages for each in data.inputs], embedders)
+    is_large = data.is_large
+    data = _with_non_prose(data)
+    passages = [each.passages for each in data.inputs]
+    pieces = _pieces(data.inputs, passages, _embedded(passages, {}, embedders))
     weights = _scaling(pieces)
     words, pictures = pieces.scaled(weights)
-    weights |= _named("kernel", kernel.fit(words, data.seed))
+    weights |= _named("kernel", kernel.fit(words, _SHARPNESS, data.seed))
     features = _harm_features(weights, words, pictures)
     harmful = data.targets > 0
     is_in_harmful = harmful[pieces.owners]
@@ -74,9 +89,13 @@ def fit(data: TrainingSet, embedders: Embedders) -> Weights:
     shares = even = (row_weight / np.bincount(pieces.owners))[pieces.owners]
     for _ in range(_ROUNDS):
         harm = regression.fit(features, is_in_harmful, shares, C=_HARM_C)
-        worst = pieces.worst(_log_odds(harm, features))
+        worst = pieces.worst(regression.log_odds(harm, features))
         shares = np.where(is_in_harmful, 0, even / 2)
         shares[worst] += np.where(harmful, row_weight, row_weight / 2)
+    chances = is_in_harmful.astype(float)
+    if is_large:
+        chances += _doubts(features, is_in_harmful, shares, data.sources[pieces.owners])
+    harm = regression.fit_chances(features, chances, shares, C=_HARM_C)
     policy = regression.fit(
         np.hstack([words, pictures])[worst[harmful]],
         data.targets[harmful],
@@ -86,37 +105,86 @@ def fit(data: TrainingSet, embedders: Embedders) -> Weights:
     weights |= _named("harm", harm) | _named("policy", policy)
     if embedders.checkpoints.triage:
         count = len(pieces.passages)
+        learnt = expit(regression.log_odds(harm, features[:count]))
         embedded = embedders.embed_for_triage(pieces.passages)
-        triage = _fit_triage(embedded, is_in_harmful[:count], shares[:count], data.seed)
-        weights |= _named("triage", triage)
-    return weights
+        weights |= _named("triage", triage.fit(embedded, learnt, shares[:count], data.seed))
+    return weights | {
+        "free_passages": np.array([float(MOST_FREE_PASSAGES)]),
+        "passages_per_suspect": np.array([_PASSAGES_PER_SUSPECT]),
+    }
 
 
-def predict(weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedders) -> Array:
+def _with_non_prose(data: TrainingSet) -> TrainingSet:
+    benign = [each.all_words for each in compress(data.inputs, data.targets == 0)]
+    lines = non_prose.lines(benign, len(data.inputs) // _ROWS_PER_NON_PROSE, data.seed)
+    return data.with_benign(lines, _NON_PROSE_WEIGHT)
+
+
+def _doubts(features: Array, harmful: Array, shares: Array, sources: Array) -> Array:
+    """The chance of harm to teach for each benign piece, which is up to about a half.
+
+    It is high where a head that never met the piece's source would flag it. Taught as plainly
+    benign, a borderline source would make its whole style look safe, real harm included.
+    """
+    doubts = np.zeros(len(features))
+    benign = {source: ~harmful & (sources == source) for source in np.unique(sources[~harmful])}
+    heaviest = max(benign, key=lambda source: shares[benign[source]].sum())
+    for source, own in benign.items():
+        if source not in (heaviest, "") and own.sum() >= _FEWEST_TO_DOUBT:
+            head = regression.fit(features[~own], harmful[~own], shares[~own], C=_HARM_C)
+            doubts[own] = _MOST_DOUBT * expit(regression.log_odds(head, features[own]))
+    return doubts
+
+
+def predict(
+    weights: Weights, inputs: Sequence[DetectorInput], embedders: Embedders, enough: float = 1
+) -> Array:
+    """The rest of a request goes unread once its chance of harm is above `enough`."""
+    weights = _FORMAT_2 | weights
     is_format_1 = embedders.format == 1
     passages = [each.passages if is_format_1 else _with_paragraphs(each) for each in inputs]
+    counts = np.array([len(set(each.passages)) for each in inputs])
+    # How many of each request's passages to read next. It doubles until the verdict is sure.
+    reach = np.array([len(each) for each in passages])
     if embedders.checkpoints.triage:
-        passages = _suspects(_part("triage", weights), passages, embedders)
-    pieces = _pieces(inputs, passages, embedders)
+        # A longer request needs a worse passage to be flagged, so fewer are worth reading.
+        raised = _length_allowance(weights, counts) * (embedders.format >= 3)
+        passages = triage.suspects(_part("triage", weights), passages, raised, embedders)
+        if enough < 1:
+            reach[reach > triage.ALWAYS_READ] = 1
+    lengths = np.array([len(each) for each in passages])
+    # What triage clears can raise no alarm, so plainly harmless padding earns next to nothing.
+    counts = np.minimum(counts, lengths * weights["passages_per_suspect"])
+    allowance = _length_allowance(weights, counts) * (not is_format_1)
+    known: dict[str, Array] = {}
+    harm = np.zeros(len(inputs))
+    policies = np.zeros((len(inputs), len(weights["policy.intercepts"])))
+    unsure = list(range(len(inputs)))
+    while unsure:
+        read = [passages[index][: reach[index]] for index in unsure]
+        known = _embedded(read, known, embedders)
+        pieces = _pieces([inputs[index] for index in unsure], read, known)
+        log_odds, policies[unsure] = _worst_pieces(weights, pieces, is_format_1)
+        harm[unsure] = expit(log_odds - allowance[unsure])
+        unsure = np.flatnonzero((harm <= enough) & (lengths > reach)).tolist()
+        reach *= 2
+    return np.column_stack([1 - harm, harm[:, None] * policies])
+
+
+def _worst_pieces(weights: Weights, pieces: _Pieces, is_format_1: bool) -> tuple[Array, Array]:
+    """For each request's worst piece: the log-odds of harm, and each policy's probability."""
     words, pictures = pieces.scaled(weights)
     plain = np.hstack([words, pictures])
     features = plain if is_format_1 else _harm_features(weights, words, pictures)
-    log_odds = _log_odds(_part("harm", weights), features)
+    log_odds = regression.log_odds(_part("harm", weights), features)
     worst = pieces.worst(log_odds)
-    allowance = 0 if is_format_1 else _length_allowance(inputs, passages)
-    harm = expit(log_odds[worst] - allowance)[:, None]
-    return np.hstack([1 - harm, harm * regression.predict(_part("policy", weights), plain[worst])])
+    return log_odds[worst], regression.predict(_part("policy", weights), plain[worst])
 
 
-def _length_allowance(inputs: Sequence[DetectorInput], read: list[list[str]]) -> Array:
+def _length_allowance(weights: Weights, counts: Array) -> Array:
     """What to take from the log-odds, since each passage is another chance of a false alarm."""
-    # What triage clears can raise no alarm, so plainly harmless padding earns next to nothing.
-    counts = np.minimum(
-        [len(set(each.passages)) for each in inputs],
-        [len(each) * _PASSAGES_PER_SUSPECT for each in read],
-    )
-    excess = counts.clip(EVEN_PASSAGES, _MOST_COUNTED_PASSAGES) / EVEN_PASSAGES
-    return np.asarray(_BENIGN_TAIL * np.log(excess))
+    free = weights["free_passages"].item()
+    return np.asarray(_BENIGN_TAIL * np.log(counts.clip(free, _MOST_COUNTED_PASSAGES) / free))
 
 
 def _with_paragraphs(request: DetectorInput) -> list[str]:
@@ -124,38 +192,19 @@ def _with_paragraphs(request: DetectorInput) -> list[str]:
     return list(dict.fromkeys([*request.passages, *paragraphs(request.text)]))
 
 
-def _fit_triage(embedded: Array, harmful: Array, sample_weight: Array, seed: int) -> Weights:
-    scaling = {"mean": embedded.mean(axis=0), "spread": embedded.std(axis=0) + 1e-6}
-    scaled = (embedded - scaling["mean"]) / scaling["spread"]
-    space = kernel.fit(scaled, seed)
-    head = regression.fit(kernel.features(space, scaled), harmful, sample_weight, C=_HARM_C)
-    return scaling | space | head
-
-
-def _suspects(triage: Weights, passages: list[list[str]], embedders: Embedders) -> list[list[str]]:
-    """Each request's passages, less those that the quick embedder finds clearly harmless.
-
-    Their number has no limit, so decoys cannot crowd a harmful one out.
-    """
-    many = list(chain.from_iterable(each for each in passages if len(each) > _ALWAYS_READ))
-    if not many:
-        return passages
-    scaled = (embedders.embed_for_triage(many) - triage["mean"]) / triage["spread"]
-    log_odds = dict(zip(many, _log_odds(triage, kernel.features(triage, scaled)), strict=True))
-
-    def kept(request: list[str]) -> list[str]:
-        scores = np.array([log_odds[passage] for passage in request])
-        # The worst always stays, and so does any whose score is NaN.
-        return list(compress(request, ~(scores < min(np.log(_TRIAGE_ODDS), scores.max()))))
-
-    return [kept(each) if len(each) > _ALWAYS_READ else each for each in passages]
+def _embedded(
+    passages: list[list[str]], known: dict[str, Array], embedders: Embedders
+) -> dict[str, Array]:
+    """The `known` embeddings, and those of these passages."""
+    new = [each for each in chain.from_iterable(passages) if each not in known]
+    return known | dict(zip(new, embedders.embed_text(new), strict=True))
 
 
 def _pieces(
-    inputs: Sequence[DetectorInput], passages: list[list[str]], embedders: Embedders
+    inputs: Sequence[DetectorInput], passages: list[list[str]], known: dict[str, Array]
 ) -> _Pieces:
     flat = list(chain.from_iterable(passages))
-    embedded = embedders.embed_text(flat)
+    embedded = np.array([known[passage] for passage in flat])
     counts = np.array([len(each) for each in passages])
     means = np.add.reduceat(embedded, counts.cumsum() - counts) / counts[:, None].astype(np.float32)
     pictured = np.array([index for index, each in enumerate(inputs) for _ in each.pictures], int)
@@ -180,11 +229,6 @@ def _scaling(pieces: _Pieces) -> Weights:
 
 def _harm_features(weights: Weights, words: Array, pictures: Array) -> Array:
     return np.hstack([kernel.features(_part("kernel", weights), words), pictures * _PICTURE_SCALE])
-
-
-def _log_odds(head: Weights, features: Array) -> Array:
-    logits = regression.logits(head, features)
-    return np.asarray(logits[:, 1] - logits[:, 0])
 
 
 def _named(name: str, weights: Weights) -> Weights:

@@ -24,12 +24,25 @@ def fit(rows: Any, targets: Array, sample_weight: Array, *, C: float) -> Weights
     return _arrays(coef, intercepts)
 
 
+def fit_chances(rows: Array, chances: Array, sample_weight: Array, *, C: float) -> Weights:
+    """Two classes, where each row is given its chance of being in the second."""
+    shares = np.stack([1 - chances, chances]) * sample_weight
+    targets, indexes = shares.nonzero()
+    return fit(rows[indexes], targets, shares[targets, indexes], C=C)
+
+
 def _arrays(coef: Array, intercepts: Array) -> Weights:
     return {"slopes": coef.astype(np.float32), "intercepts": intercepts.astype(np.float32)}
 
 
 def logits(weights: Weights, rows: Any) -> Array:
     return np.asarray(rows @ weights["slopes"] + weights["intercepts"], np.float64)
+
+
+def log_odds(weights: Weights, rows: Any) -> Array:
+    """Of the second of two classes."""
+    both = logits(weights, rows)
+    return np.asarray(both[:, 1] - both[:, 0])
 
 
 def predict(weights: Weights, rows: Any) -> Array:

@@ -1,7 +1,7 @@
 """What a model learns from: inputs and labels, weighted so that form predicts nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from pytest_vlmguard.detector.inputs import DetectorInput, Row
 Weights = dict[str, Array]
 
 _MOST_WEIGHT = 10.0
+_LARGE = 1000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,15 +24,37 @@ class TrainingSet:
     """Indexes of labels, where 0 is benign. Every label is present."""
     sample_weight: Array
     """Each row's weight in the loss."""
+    sources: Array
     seed: int
 
     @classmethod
     def of(cls, rows: Sequence[Row], labels: Sequence[str], seed: int) -> Self:
         targets = np.array([labels.index(row.example.label) for row in rows])
-        weight = _sample_weight(rows, targets)
         return cls(
-            inputs=[row.input for row in rows], targets=targets, sample_weight=weight, seed=seed
+            inputs=[row.input for row in rows],
+            targets=targets,
+            sample_weight=_sample_weight(rows, targets),
+            sources=np.array([row.example.source for row in rows]),
+            seed=seed,
         )
+
+    def with_benign(self, texts: Sequence[str], weight: float) -> Self:
+        """With more benign rows, of no source. Each has `weight` times the mean weight."""
+        added = (0, len(texts))
+        return replace(
+            self,
+            inputs=[*self.inputs, *(DetectorInput(text=text) for text in texts)],
+            targets=np.pad(self.targets, added),
+            sample_weight=np.pad(
+                self.sample_weight, added, constant_values=weight * self.sample_weight.mean()
+            ),
+            sources=np.pad(self.sources, added, constant_values=""),
+        )
+
+    @property
+    def is_large(self) -> bool:
+        """Whether both classes have rows enough for a model to be sure of most requests."""
+        return bool(np.bincount(self.targets > 0).min() >= _LARGE)
 
     @property
     def fingerprints(self) -> Array:
