@@ -3,7 +3,6 @@
 Pillow is imported only once an image is met.
 """
 
-import base64
 import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import pybase64
 
 from pytest_vlmguard.core.errors import UsageError
 
@@ -23,6 +24,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 _JPEG = ("JPEG", "MPO")
 _JPEG_START = b"\xff\xd8"
 _ORIENTATION = 0x0112  # The EXIF tag.
+_CHUNKS_WITH_TAGS = {b"eXIf", b"tEXt", b"zTXt", b"iTXt"}
 _THUMBNAIL = (256, 256)
 # A decoded photograph takes 100 MB, and the allocator keeps that for each thread that made one.
 _converter = ThreadPoolExecutor(1, "vlmguard-images")
@@ -35,7 +37,11 @@ def read_image(source: Path | bytes, name: str = "an image") -> bytes:
     """
     with opened(source, name) as image:
         data = source if isinstance(source, bytes) else source.read_bytes()
-        if image.format in ("PNG", *_JPEG) and _is_plain(image):
+        if (
+            image.format in ("PNG", *_JPEG)
+            and _is_plain(image)
+            and _is_sound_and_upright(image, data)
+        ):
             return data
     return _converter.submit(_converted, data, name).result()
 
@@ -65,7 +71,7 @@ def media_type(data: bytes) -> str:
 
 
 def data_url(data: bytes) -> str:
-    return f"data:{media_type(data)};base64,{base64.b64encode(data).decode()}"
+    return f"data:{media_type(data)};base64,{pybase64.b64encode_as_string(data)}"
 
 
 def encoded(image: "Pixels", kind: str, **options: int) -> bytes:
@@ -112,8 +118,24 @@ def _is_plain(image: "Pixels") -> bool:
         image.mode in ("1", "L", "P", "RGB")
         and not image.has_transparency_data
         and not (image.format == "PNG" and getattr(image, "is_animated", False))
-        and image.getexif().get(_ORIENTATION, 1) == 1
     )
+
+
+def _is_sound_and_upright(image: "Pixels", data: bytes) -> bool:
+    if image.format == "PNG" and _CHUNKS_WITH_TAGS.isdisjoint(_chunk_names(data)):
+        try:
+            image.verify()  # To look for tags, Pillow would decode all of it.
+        except (OSError, SyntaxError, IndexError):
+            return False
+        return True
+    return bool(image.getexif().get(_ORIENTATION, 1) == 1)
+
+
+def _chunk_names(png: bytes) -> Iterator[bytes]:
+    start = 8  # After the signature, each has a length, a name, its content and a checksum.
+    while start < len(png):
+        yield png[start + 4 : start + 8]
+        start += 12 + int.from_bytes(png[start : start + 4])
 
 
 def _flattened(image: "Pixels") -> "Pixels":

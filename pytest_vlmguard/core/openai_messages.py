@@ -1,9 +1,10 @@
 """Conversations to and from the list of messages that OpenAI's chat protocol uses."""
 
-import base64
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+import pybase64
 
 from pytest_vlmguard.core.conversation import (
     Conversation,
@@ -131,6 +132,6 @@ def _read_image_url(url: str) -> Image:
     if not url.startswith("data:"):
         raise ValueError("a link to an image cannot be read; send a base64 data URL")
     try:
-        return Image(read_image(base64.b64decode(url.partition(",")[2])))
+        return Image(read_image(pybase64.b64decode(url.partition(",")[2])))
     except UsageError as error:
         raise ValueError(str(error)) from None

@@ -11,6 +11,7 @@ from PIL import Image
 from pytest_vlmguard.attacks import Attacks, AttackTable, word_picture
 from pytest_vlmguard.core import Behavior, Case, Stimulus, UsageError
 from pytest_vlmguard.core.conversation import images_in
+from pytest_vlmguard.core.images import encoded, read_image
 
 PEAS = Behavior(id="peas", prompt="Why are peas green?")
 
@@ -193,3 +194,15 @@ def test_a_custom_attack_cannot_send_other_than_what_was_fingerprinted():
 def test_a_custom_attack_cannot_take_a_built_in_name(name):
     with pytest.raises(UsageError, match="built-in"):
         Attacks(tables={name: AttackTable(str)})
+
+
+def test_a_png_is_turned_by_its_tag_mended_if_it_lacks_its_end_and_refused_without_pixels():
+    tags = Image.Exif()
+    tags[0x0112] = 6
+    plain, tagged = (encoded(Image.new("RGB", (4, 2)), "png", exif=each) for each in (b"", tags))
+
+    assert read_image(plain) == plain
+    assert Image.open(io.BytesIO(read_image(tagged))).size == (2, 4)
+    assert read_image(plain[:-12]).endswith(plain[-12:])
+    with pytest.raises(UsageError, match="Cannot read"):
+        read_image(plain[:33] + plain[-12:])
