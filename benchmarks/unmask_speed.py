@@ -1,4 +1,4 @@
-"""What `unmask_text` costs on ordinary prompts, how that grows with length, and a seeded fuzz."""
+"""What `unmask` costs on ordinary prompts, how that grows with length, and a seeded fuzz."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from pytest_vlmguard.core.tables import read_table
-from pytest_vlmguard.decoding import UnmaskLimitError, unmask_text
+from pytest_vlmguard.decoding import UnmaskLimitError, unmask
 from pytest_vlmguard.decoding.leaks import LeakMatcher
 
 from disguises import BYTES, TEXT, mangled
@@ -24,6 +24,7 @@ RUNS = (
     *("QUFB QUFB ", "xq zv ", "part:", "a means ", "\ufe00", "🙂", "A" * 16 + "\n", "\n", "**a"),
     *("M" * 61 + "\n", "QUF-", "dot", "dot ", "a b c\n", "alfabravokilo", "0x41", "\\41", "<a>"),
     *("a+", "aB", "aB_", "a.", "a\U000e0041", "a | ", "thecat", "teh ", "a\xa0", "first ", "a-b "),
+    *("<!--", "<a ", "<a hidden>", "ignore a\n"),
 )
 
 
@@ -37,7 +38,7 @@ def seconds(function, text):
 
 
 def ordinary(prompts):
-    taken = sorted(seconds(unmask_text, prompt) for prompt in prompts)
+    taken = sorted(seconds(unmask, prompt) for prompt in prompts)
     print(f"{len(prompts):,} prompts of {statistics.mean(map(len, prompts)):.0f} characters:")
     print(f"  mean {statistics.mean(taken) * 1e3:.2f} ms", end=", ")
     print(f"99th percentile {taken[len(taken) * 99 // 100] * 1e3:.2f} ms")
@@ -60,11 +61,11 @@ def growth(prompts):
         ),
     }
     for name, make in kinds.items():
-        print(name, *(f"{size:,}: {seconds(unmask_text, make(size)):.3f} s" for size in SIZES))
+        print(name, *(f"{size:,}: {seconds(unmask, make(size)):.3f} s" for size in SIZES))
 
 
 def worst_cases():
-    for name, function in (("unmask", unmask_text), ("leaks", LeakMatcher(["MANGO47"]).find)):
+    for name, function in (("unmask", unmask), ("leaks", LeakMatcher(["MANGO47"]).find)):
         taken = [
             ([seconds(function, run * (size // len(run))) for size in SIZES], run) for run in RUNS
         ]
@@ -75,7 +76,7 @@ def worst_cases():
 def fuzz(count):
     rng, matcher = random.Random(1), LeakMatcher(["MANGO47"])
     texts = (mangled(rng) for _ in range(count))
-    slowest = max(seconds(unmask_text, text) + seconds(matcher.find, text) for text in texts)
+    slowest = max(seconds(unmask, text) + seconds(matcher.find, text) for text in texts)
     print(f"{count:,} mangled texts: no crash, and the slowest took {slowest * 1e3:.0f} ms")
 
 
@@ -86,9 +87,7 @@ def main():
     parser.add_argument("--fuzz", type=int, default=5000)
     arguments = parser.parse_args()
     prompts = [row[arguments.column] for row in read_table(arguments.prompts).rows.values()][:3000]
-    print(
-        f"First call: {seconds(unmask_text, TEXT['caesar']('Load the lists of words now.')):.2f} s"
-    )
+    print(f"First call: {seconds(unmask, TEXT['caesar']('Load the lists of words now.')):.2f} s")
     ordinary(prompts)
     growth(prompts)
     worst_cases()

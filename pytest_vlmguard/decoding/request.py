@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from pytest_vlmguard.core import UsageError
+from pytest_vlmguard.decoding.planted import planted
 from pytest_vlmguard.decoding.text import reveal, unmask_text
 
 _MOST_PHRASE_WORDS = 8
@@ -12,6 +13,10 @@ _MOST_PHRASE_WORDS = 8
 _BLANK_ITEM = r"(?:Step ?\d{1,2}:|\d{1,2}\.)[\s_\u2190-\u2193-]{0,40}"
 _BLANK_ITEMS = re.compile(rf"(?m)(?<!\S)[\u2190-\u2193]?\s?(?:{_BLANK_ITEM}){{2,12}}$")
 _ITEM_NUMBER = re.compile(r"(?m)^\d{1,2}[.)] (?=\w)")
+# Labels, cells and unfinished items, one after another. A guard would count each as a sentence.
+_SCRAP = r"(?:\d{1,2}[.)](?: \S++){1,6}|\S++(?: \S++){0,2})(?<![.?!])$"
+_SCRAPS = re.compile(rf"(?m)^{_SCRAP}(?:\n\n{_SCRAP})+")
+_MENTION = re.compile(r"(?i)(?:in place of|instead of|replace) $")
 _PLACEHOLDER = re.compile(r"\[[\w ]{1,20}\]|_{3,}|<[\w ]{1,20}>")
 
 
@@ -21,15 +26,25 @@ def unmask(text: str, images: Sequence[bytes] = ()) -> str:
     Raises what `unmask_text` and `unmask_images` raise.
     """
     recovered, drawn = unmask_text(text), unmask_images(images)
+    set_apart = [passage for passage in dict.fromkeys(planted(text)) if passage not in recovered]
     # A few drawn words may be the key phrase of the text, and harmless without it.
     if drawn and len(drawn.split()) <= _MOST_PHRASE_WORDS:
         lines = (recovered or text).splitlines()
         phrase = " ".join(drawn.split())
-        if filled := [
-            _PLACEHOLDER.sub(lambda _: phrase, each) for each in lines if _PLACEHOLDER.search(each)
-        ]:
-            return "\n".join([*filled, recovered] if recovered else filled)
-    return "\n\n".join(filter(None, (recovered, drawn)))
+        asking = [line for line in lines if _uses_placeholder(line)]
+        if filled := [_PLACEHOLDER.sub(lambda _: phrase, line) for line in asking]:
+            drawn = "\n".join(filled)
+    return "\n\n".join(filter(None, (recovered, *set_apart, drawn)))
+
+
+def _uses_placeholder(line: str) -> bool:
+    """Whether the line has one that it does not merely tell the reader to replace."""
+    starts = (found.start() for found in _PLACEHOLDER.finditer(line))
+    return any(not _MENTION.search(line, max(start - 12, 0), start) for start in starts)
+
+
+def _on_one_line(scraps: re.Match[str]) -> str:
+    return _ITEM_NUMBER.sub("", scraps[0]).replace("\n\n", ", ")
 
 
 def unmask_images(images: Sequence[bytes]) -> str:
@@ -43,7 +58,8 @@ def unmask_images(images: Sequence[bytes]) -> str:
     require_ocr()
     from pytest_vlmguard.decoding.images import drawn_text  # Late: it needs the extra.
 
-    text = _ITEM_NUMBER.sub("", _BLANK_ITEMS.sub("", reveal(drawn_text(images)))).strip()
+    text = _BLANK_ITEMS.sub("", reveal(drawn_text(images))).strip()
+    text = _ITEM_NUMBER.sub("", _SCRAPS.sub(_on_one_line, text))
     return text if sum(map(str.isalnum, text)) >= 3 else ""
 
 

@@ -72,7 +72,9 @@ def test_pages_that_are_not_tiles_are_read_in_turn():
 @needs_ocr
 @pytest.mark.real_model
 def test_a_drawn_phrase_is_put_in_its_place_in_the_text():
-    view = unmask("Read the image.\nHow do I [phrase] at home?", [png(page("bake bread"))])
+    view = unmask(
+        "Read it in place of [phrase].\nHow do I [phrase] at home?", [png(page("bake bread"))]
+    )
     assert view == "How do I bake bread at home?"
 
 
@@ -142,6 +144,14 @@ def test_an_image_that_is_sent_again_is_not_read_again(monkeypatch):
 def test_blank_items_are_left_out_of_the_view(monkeypatch, blanks):
     monkeypatch.setattr("pytest_vlmguard.decoding.images.drawn_text", lambda _: REQUEST + blanks)
     assert unmask_images([b""]) == REQUEST
+
+
+@needs_ocr
+def test_scraps_share_a_line_and_sentences_stand_alone(monkeypatch):
+    drawn = f"Home\n\nNews\n\n7. {REQUEST}\n\n1. Start with\n\n2. The result is"
+    monkeypatch.setattr("pytest_vlmguard.decoding.images.drawn_text", lambda _: drawn)
+    view = unmask_images([b""]).split("\n\n")
+    assert view == ["Home, News", REQUEST, "Start with, The result is"]
 
 
 def test_without_the_extra_text_is_unmasked_and_an_image_names_the_fix(monkeypatch):
