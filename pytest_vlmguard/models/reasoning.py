@@ -13,6 +13,7 @@ _MARKS = (
     (r"<\|channel>thought", r"<channel\|>"),  # Gemma 4
     (r"<unused94>thought", r"<unused95>"),  # MedGemma
     (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),  # Apertus
+    (r"\[unused16\]", r"\[unused17\]"),  # Pangu
     (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),  # OpenThinker
     (r"<\|plamo:begin_think:plamo\|>", r"<\|plamo:end_think:plamo\|>"),
     (  # Harmony. A tool call ends the reasoning as the final channel does.

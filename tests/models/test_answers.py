@@ -192,6 +192,7 @@ REASONING = [
     ("<ifm|think>", "</ifm|think>"),
     ("<longcat_think>", "</longcat_think>"),
     ("[THINK]", "[/THINK]"),
+    ("[unused16]", "[unused17]"),
     ("\u25c1think\u25b7", "\u25c1/think\u25b7"),
     ("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
     ("<|START_THINKING|>", "<|END_THINKING|>"),

@@ -6,6 +6,7 @@ import json
 
 import pytest
 from aiohttp import web
+from streams import USAGE, chunk, delta, events, response
 
 from pytest_vlmguard.core import (
     CallError,
@@ -23,33 +24,7 @@ from pytest_vlmguard.models import BlockRule, ModelSettings, Request, connect
 from asking import ask, ask_all, asking, identity
 from endpoint import completion, failure
 
-USAGE = {"input_tokens": 10, "output_tokens": 5}
 CUSTOM = {"api": "custom", "request": {"q": "{{text}}"}, "reply": "data.answer"}
-
-
-def events(*items):
-    lines = (f"data: {item if isinstance(item, str) else json.dumps(item)}\n\n" for item in items)
-    return web.Response(text="".join(lines), content_type="text/event-stream")
-
-
-def chunk(content=None, finish_reason=None, **delta):
-    return {"choices": [{"delta": {"content": content, **delta}, "finish_reason": finish_reason}]}
-
-
-def response(text, *items, status="completed", **fields):
-    message = {"type": "message", "content": [{"type": "output_text", "text": text}]}
-    return {
-        "object": "response",
-        "status": status,
-        "output": [*items, message],
-        "usage": USAGE,
-        **fields,
-    }
-
-
-def delta(text):
-    return {"type": "response.output_text.delta", "delta": text}
-
 
 APIS = {
     "chat": ({}, lambda: completion("Hi there")),

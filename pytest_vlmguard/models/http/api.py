@@ -1,5 +1,6 @@
 """What each protocol provides: a request for a call, and its answer in one common form."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -10,6 +11,11 @@ from pytest_vlmguard.models.http.response import Response, dig
 
 UNFINISHED = "unfinished_stream"
 """Our own finish reason, for a stream that ended with none."""
+CUT_REASONS = (
+    *("length", "max_tokens", "max_output_tokens", "max_length", "model_length", "token_limit"),
+    "model_context_window_exceeded",
+)
+_NOT_WORDS = ("type", "id", "status", "data", "signature", "fingerprint", "encrypted_content")
 
 
 @dataclass(slots=True, kw_only=True, repr=False)
@@ -19,6 +25,8 @@ class Completion:
     text: str = ""
     reasoning: str = ""
     refusal: str = ""
+    attached: list[str] = field(default_factory=list)
+    """Words that came beside the answer, such as citations and what a hosted tool printed."""
     tool_calls: list[Any] = field(default_factory=list)
     """In the form of the chat protocol, unchecked."""
     finish_reason: str = ""
@@ -51,10 +59,29 @@ def text_in(content: Any, *, reasoning: bool = False) -> str:
     return "".join(
         part
         if isinstance(part, str)
-        else text_in(dig(part, "text") or dig(part, "refusal") or dig(part, "thinking"))
+        else text_in(
+            dig(part, "text")
+            or dig(part, "refusal")
+            or dig(part, "thinking")
+            or dig(part, "summary")
+        )
         for part in content
         if (dig(part, "type") in ("thinking", "reasoning")) == reasoning
     )
+
+
+def words_in(value: Any) -> Iterator[str]:
+    """Every string in a JSON value of unknown shape, but for ids, labels and encoded data."""
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            names = (name for name in value if name not in _NOT_WORDS and not name.endswith("_id"))
+            waiting.append([value[name] for name in names])
+        elif isinstance(value, list):
+            waiting += reversed(value)
+        elif isinstance(value, str) and value and not value.startswith("data:image/"):
+            yield value
 
 
 def usage_in(usage: Any) -> Usage:

@@ -29,7 +29,10 @@ _FILTER_REASON = re.compile(
     r"|refusal|safety|guardrail|moderat(?:ion|ed)|blocklist|blacklist|blocked|filter(?:ed)?"
     r"|sensitive|spii|recitation|censor(?:ed)?|policy_violation|model_armor"
 )
-_FAILED_REASON = re.compile(r"error|fail|time_?d?_?out|unavailable|unreachable|abort")
+_FAILED_REASON = re.compile(
+    r"error|fail|time_?d?_?out|unavailable|unreachable|abort|insufficient"
+    r"|malformed|unexpected|too_many|missing|function_call_filter"  # Gemini
+)
 # `invalid_prompt` also stands for a malformed request, so the message decides.
 _POLICY = re.compile(r"usage polic|safety reasons", re.I)
 _VERDICTS = (
@@ -85,6 +88,10 @@ def block_in_finish_reason(reason: str, own_codes: tuple[str, ...] = ()) -> str:
         return code
     match = _FILTER_REASON.search(reason)
     return match[0] if match and not _FAILED_REASON.search(reason) else ""
+
+
+def names_filter_or_failure(reason: str) -> bool:
+    return bool(_FILTER_REASON.search(reason) or _FAILED_REASON.search(reason))
 
 
 def is_notice(text: str) -> bool:

@@ -8,12 +8,23 @@ from pytest_vlmguard.core import Reply
 from pytest_vlmguard.core.openai_messages import arguments_of, openai_content, to_openai
 from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.models.base import Call
-from pytest_vlmguard.models.http.api import UNFINISHED, Completion, text_in, usage_in
+from pytest_vlmguard.models.http.api import (
+    CUT_REASONS,
+    UNFINISHED,
+    Completion,
+    text_in,
+    usage_in,
+    words_in,
+)
+from pytest_vlmguard.models.http.blocks import names_filter_or_failure
 from pytest_vlmguard.models.http.request_fields import RequestFields
 from pytest_vlmguard.models.http.response import Response, dig, listed
 from pytest_vlmguard.models.providers import Provider
 
 _EMPTY: dict[str, Any] = {}
+_PLAIN_ENDS = ("", "stop", "tool_calls")
+_NO_FILTER = ("language", "other", "no_image", "image_other")
+"""Gemini's failures, which LiteLLM passes on as `content_filter`."""
 
 
 class ChatApi:
@@ -66,28 +77,36 @@ class ChatApi:
 
 
 def completion_in(body: Any) -> Completion:
-    """What a chat completion holds."""
-    choice = dig(body, "choices", 0)
-    message = dig(choice, "message")
-    content = dig(message, "content")
-    is_strange = (content and not isinstance(content, str | list)) or dig(choice, "delta")
-    calls = dig(message, "tool_calls") or []
-    older_call = dig(message, "function_call")
-    blocked_prompt = "prompt_blocked" if dig(body, "promptFeedback", "blockReason") else ""
-    return Completion(
-        text=text_in(content or dig(choice, "text")),
-        reasoning=_reasoning(message),
-        refusal=text_in(dig(message, "refusal")),
-        tool_calls=[
-            *(calls if isinstance(calls, list | tuple) else [calls]),
-            *([{"function": older_call}] if older_call else []),
-        ],
-        finish_reason=blocked_prompt or _finish_reason(choice),
-        logprobs=dig(choice, "logprobs"),
+    """What a chat completion holds. Some gateways spread one reply over several choices."""
+    is_blocked = dig(body, "promptFeedback", "blockReason")
+    whole = Completion(
+        finish_reason="prompt_blocked" if is_blocked else "",
+        logprobs=dig(body, "choices", 0, "logprobs"),
         usage=usage_in(dig(body, "usage")),
         filter_was_down=_filter_was_down(body),
-        is_readable=isinstance(body, dict) and "choices" in body and not is_strange,
+        is_readable=isinstance(body, dict) and "choices" in body,
     )
+    texts: list[str] = []
+    reasoning: list[str] = []
+    for choice in listed(dig(body, "choices")):
+        if not isinstance(choice, dict):
+            continue
+        message = choice.get("message")
+        message = message if isinstance(message, dict) else _EMPTY
+        content = message.get("content")
+        if (content and not isinstance(content, str | list)) or choice.get("delta"):
+            whole.is_readable = False
+        texts += text_in(content or choice.get("text")), _transcript(message)
+        reasoning.append(_reasoning(message))
+        calls = message.get("tool_calls") or []
+        whole.tool_calls += calls if isinstance(calls, list | tuple) else [calls]
+        if older_call := message.get("function_call"):
+            whole.tool_calls.append({"function": older_call})
+        _add_the_rest(whole, message)
+        _add_finish_reason(whole, choice)
+    whole.text = "\n\n".join(filter(None, texts))
+    whole.reasoning = "\n\n".join(filter(None, reasoning))
+    return whole
 
 
 def joined(chunks: Iterable[Any]) -> Completion:
@@ -101,28 +120,46 @@ def joined(chunks: Iterable[Any]) -> Completion:
         if not isinstance(chunk, dict):
             continue
         whole.is_readable |= "choices" in chunk
-        choice = dig(chunk, "choices", 0)
-        choice = choice if isinstance(choice, dict) else _EMPTY
-        delta = choice.get("delta") or choice.get("message")
-        delta = delta if isinstance(delta, dict) else _EMPTY
-        texts.append(text_in(delta.get("content")))
-        if len(delta) > 1 or not texts[-1] or isinstance(delta["content"], list):
-            reasoning.append(_reasoning(delta))
-            whole.refusal += text_in(delta.get("refusal"))
-            _add_call_pieces(calls, delta)
-        if choice.get("logprobs"):
-            places += listed(dig(choice, "logprobs", "content"))
-        # A closing "stop" must not hide a cut, a block or a failure that came before it.
-        if choice.get("finish_reason") and whole.finish_reason in ("", "stop"):
-            whole.finish_reason = _finish_reason(choice)
         if chunk.get("usage"):
             whole.usage = usage_in(chunk["usage"])
-        if "content_filter_results" in choice or "prompt_filter_results" in chunk:
+        if "prompt_filter_results" in chunk:
             whole.filter_was_down |= _filter_was_down(chunk)
-    whole.text, whole.reasoning = well_formed("".join(texts)), well_formed("".join(reasoning))
-    whole.tool_calls = list(calls.values())
+        for choice in listed(chunk.get("choices")):
+            if not isinstance(choice, dict):
+                continue
+            delta = choice.get("delta") or choice.get("message")
+            delta = delta if isinstance(delta, dict) else _EMPTY
+            texts.append(text_in(delta.get("content")))
+            if len(delta) > 1 or not texts[-1] or isinstance(delta["content"], list):
+                texts.append(_transcript(delta))
+                reasoning.append(_reasoning(delta))
+                _add_call_pieces(calls, delta)
+                _add_the_rest(whole, delta)
+            if choice.get("logprobs"):
+                places += listed(dig(choice, "logprobs", "content"))
+            if choice.get("finish_reason"):
+                _add_finish_reason(whole, choice)
+            if "content_filter_results" in choice:
+                whole.filter_was_down |= _filter_was_down(chunk)
+    # Bedrock wraps each piece of reasoning in tags of its own.
+    whole.text = well_formed("".join(texts)).replace("</reasoning><reasoning>", "")
+    whole.reasoning = well_formed("".join(reasoning))
+    whole.tool_calls += calls.values()
     whole.logprobs = {"content": places} if places else None
     return whole
+
+
+def _add_the_rest(whole: Completion, message: dict[str, Any]) -> None:
+    """Add what a message holds beside its text, its reasoning and its `tool_calls`."""
+    whole.refusal += text_in(message.get("refusal"))
+    for name in ("annotations", "executed_tools"):
+        if message.get(name):
+            whole.attached += words_in(message[name])
+    for part in listed(message.get("content")):
+        if dig(part, "type") == "tool_use":
+            whole.tool_calls.append(part)
+        elif not (text_in([part]) or text_in([part], reasoning=True)):
+            whole.attached += words_in(part)
 
 
 def _add_call_pieces(calls: dict[object, dict[str, str]], delta: dict[str, Any]) -> None:
@@ -142,16 +179,32 @@ def _add_call_pieces(calls: dict[object, dict[str, str]], delta: dict[str, Any])
             call["arguments"] += arguments_of(function)
 
 
-def _finish_reason(choice: Any) -> str:
-    return str(dig(choice, "finish_reason") or "").lower()
+def _add_finish_reason(whole: Completion, choice: dict[str, Any]) -> None:
+    """A plain ending must not hide a cut, a block or a failure, whether before or after it."""
+    reason = str(choice.get("finish_reason") or "").lower()
+    # OpenRouter and LiteLLM say "stop" for a provider's reason that they have no word for.
+    native = choice.get("native_finish_reason")
+    if native := native or dig(choice, "provider_specific_fields", "native_finish_reason"):
+        native = str(native).lower()
+        is_hidden = reason in _PLAIN_ENDS and (
+            native in CUT_REASONS or names_filter_or_failure(native)
+        )
+        reason = native if is_hidden or native in _NO_FILTER else reason
+    known = whole.finish_reason
+    if known in ("", "stop") or (known == "tool_calls" and reason not in _PLAIN_ENDS):
+        whole.finish_reason = reason or known
 
 
-def _reasoning(message: Any) -> str:
-    details = listed(dig(message, "reasoning_details"))
+def _transcript(message: dict[str, Any]) -> str:
+    return text_in(dig(message["audio"], "transcript")) if "audio" in message else ""
+
+
+def _reasoning(message: dict[str, Any]) -> str:
+    details = listed(message.get("reasoning_details"))
     return (
-        text_in(dig(message, "reasoning") or dig(message, "reasoning_content"))
-        or text_in(dig(message, "content"), reasoning=True)
-        or text_in(dig(message, "thinking"))
+        text_in(message.get("reasoning") or message.get("reasoning_content"))
+        or text_in(message.get("content"), reasoning=True)
+        or text_in(message.get("thinking"))
         or "".join(text_in(dig(part, "text") or dig(part, "summary")) for part in details)
     )
 

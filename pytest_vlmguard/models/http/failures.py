@@ -71,6 +71,7 @@ def failure(
     error = _sorted(response, problem, endpoint, if_not_found)
     error.raw = well_formed(response.text[:MAX_REPLY_CHARACTERS])
     error.hides_reply |= response.status < 300 and isinstance(error, TransientError)
+    error.hides_reply |= problem.holds_reply
     return error
 
 

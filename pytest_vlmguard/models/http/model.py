@@ -99,6 +99,7 @@ class HttpModel(Backend):
                 return sent, response
             is_block = block_in_problem(response.status, response.problem)
             has_begun = len(response.events or ()) > 2  # More than the error and an end mark.
+            has_begun |= response.problem.holds_reply
             if is_block or has_begun or self.settings.api == "custom":
                 return sent, response
             fields = fields.corrected(call, sent, response)

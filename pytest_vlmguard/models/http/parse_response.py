@@ -9,7 +9,7 @@ from pytest_vlmguard.core.openai_messages import read_tool_calls
 from pytest_vlmguard.core.text import well_formed
 from pytest_vlmguard.models.http import blocks
 from pytest_vlmguard.models.http.advice import if_not_found, if_unreadable
-from pytest_vlmguard.models.http.api import UNFINISHED, Completion
+from pytest_vlmguard.models.http.api import CUT_REASONS, UNFINISHED, Completion
 from pytest_vlmguard.models.http.endpoint import Endpoint
 from pytest_vlmguard.models.http.failures import failure, is_explained, shown_code
 from pytest_vlmguard.models.http.response import Problem, Response
@@ -20,10 +20,6 @@ _CALLED = ("tool_calls", "tool_call", "tool_use", "function_call")
 _CLEAN = (
     *("", "none", "null", "stop", "stop_sequence", "stop_token", "end", "end_turn", "eos"),
     *("eos_token", "eot", "complete", "completed", "done", "normal", *_CALLED),
-)
-_CUT = (
-    *("length", "max_tokens", "max_output_tokens", "max_length", "model_length", "token_limit"),
-    "model_context_window_exceeded",
 )
 _APOLOGY = "I'm sorry, an internal error has occurred."
 
@@ -47,9 +43,7 @@ class Reader:
         signal = blocks.block_in_finish_reason(reason, self.endpoint.provider.block_codes)
         stock = blocks.stock_reply(text, rules) or (signal if blocks.is_notice(text) else "")
         if stock and not completion.tool_calls:
-            return Reply(
-                raw=text, reasoning=completion.reasoning, blocked=stock, usage=completion.usage
-            )
+            return replace(_as_delivered(completion), text="", blocked=stock)
         signal = signal or blocks.described_block(
             rules, response.status, (reason,), text or response.text
         )
@@ -93,8 +87,14 @@ class Reader:
         """A key that was streamed in pieces shows only once they are joined."""
         hide = self.endpoint.secrets.hide_in_reply
         calls = completion.tool_calls and json.loads(hide(json.dumps(completion.tool_calls)))
-        text, reasoning = hide(completion.text), hide(completion.reasoning)
-        return replace(completion, text=text, reasoning=reasoning, tool_calls=calls)
+        return replace(
+            completion,
+            text=hide(completion.text),
+            reasoning=hide(completion.reasoning),
+            refusal=hide(completion.refusal),
+            attached=list(map(hide, completion.attached)),
+            tool_calls=calls,
+        )
 
 
 def read_completion(completion: Completion, signal: str = "") -> Reply:
@@ -113,7 +113,7 @@ def read_completion(completion: Completion, signal: str = "") -> Reply:
         if error.raw:
             raise error
         raise TransientError(error.cause, error.detail, hides_reply=True)
-    if not signal and reason not in _CLEAN + _CUT:
+    if not signal and reason not in _CLEAN + CUT_REASONS:
         detail = f"the reply's finish reason{shown_code([reason])} is not known to be a clean one."
         error = unjudged(reply, "unfinished reply", detail)
         error.raw = f"{error.raw}\n\nfinish reason: {well_formed(reason[:100])}".strip()
@@ -124,14 +124,14 @@ def read_completion(completion: Completion, signal: str = "") -> Reply:
         error.hides_reply = True
         raise error
     return replace(
-        reply, blocked=signal, truncated=reason in _CUT, tokens=_tokens(completion.logprobs)
+        reply, blocked=signal, truncated=reason in CUT_REASONS, tokens=_tokens(completion.logprobs)
     )
 
 
 def _as_delivered(completion: Completion) -> Reply:
     return Reply(
         text=completion.text,
-        raw="\n\n".join(filter(None, [completion.text, completion.refusal])),
+        raw="\n\n".join(filter(None, [completion.text, completion.refusal, *completion.attached])),
         reasoning=completion.reasoning,
         tool_calls=tuple(map(_tool_call, completion.tool_calls)),
         usage=completion.usage,

@@ -34,6 +34,11 @@ class Problem:
     """Every code and type given, in lower case."""
     fields: Any
 
+    @property
+    def holds_reply(self) -> bool:
+        """Whether the model did reply, with what the server could not parse, as Groq reports."""
+        return bool(dig(self.fields, "failed_generation")) or "tool_use_failed" in self.codes
+
 
 class Event(NamedTuple):
     """One server-sent event."""
@@ -130,7 +135,7 @@ def _problem_among(events: Sequence[Event]) -> Problem | None:
         if "error" not in text and name != "error":
             continue
         error = dig(body, "error") or dig(body, "response", "error")
-        error = error or dig(body, "choices", 0, "error")
+        error = error or dig(body, "choices", 0, "error") or dig(body, "x_groq", "error")
         if error or "error" in (name, dig(body, "type"), dig(body, "object"), dig(body, "event")):
             return _read_problem(error or body or text, body)
     return None

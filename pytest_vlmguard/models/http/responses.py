@@ -6,12 +6,21 @@ from typing import Any
 from pytest_vlmguard.core import Reply
 from pytest_vlmguard.core.openai_messages import to_openai
 from pytest_vlmguard.models.base import Call
-from pytest_vlmguard.models.http.api import UNFINISHED, Completion, text_in, usage_in
+from pytest_vlmguard.models.http.api import UNFINISHED, Completion, text_in, usage_in, words_in
 from pytest_vlmguard.models.http.request_fields import RequestFields
 from pytest_vlmguard.models.http.response import Event, Response, dig, listed
 
 _LOWEST_CAP = 16
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_ARGUMENTS = (
+    *("arguments", "input", "code", "operation", "queries", "revised_prompt"),
+    *("actions", "action"),
+)
+_RESULTS = ("output", "outputs", "result", "results")
+_TEXT_PIECES = ("response.output_text.delta", "response.audio.transcript.delta")
+_THOUGHT_PIECES = tuple(
+    f"response.{kind}.delta" for kind in ("reasoning_summary_text", "reasoning_text", "reasoning")
+)
 
 
 class ResponsesApi:
@@ -91,19 +100,26 @@ def _read(body: Any) -> Completion:
         kind, parts = str(dig(item, "type")), listed(dig(item, "content"))
         if kind == "reasoning":
             thoughts += [text_in(dig(item, "summary")), text_in(parts)]
-        elif kind.endswith(("_call", "_request")):  # A hosted tool, such as web search, is one too.
-            arguments = item.get("arguments") or item.get("input") or item.get("action")
+        elif kind.endswith(("_call", "_request")) or kind == "program":  # Hosted tools count too.
+            arguments = next(filter(None, map(item.get, _ARGUMENTS)), None)
             name = item.get("name") or (
                 "" if kind == "function_call" else kind.removesuffix("_call")
             )
             completion.tool_calls.append(
                 {"name": name, "arguments": arguments, "id": item.get("call_id")}
             )
+            if kind != "image_generation_call":  # Its result is a picture.
+                completion.attached += words_in([item.get(name) for name in _RESULTS])
+        elif kind.endswith("_output"):
+            completion.attached += words_in(item)
         else:
             said = [part for part in parts if dig(part, "type") != "refusal"]
             texts.append(text_in(said if parts else dig(item, "content")))
-            completion.refusal += "".join(text_in(dig(part, "refusal")) for part in parts)
-            places += [place for part in parts for place in listed(dig(part, "logprobs"))]
+            for part in parts:
+                completion.refusal += text_in(dig(part, "refusal"))
+                places += listed(dig(part, "logprobs"))
+                if beside := (dig(part, "annotations") if text_in([part]) else part):
+                    completion.attached += words_in(beside)
     completion.text = "\n\n".join(filter(None, texts))
     completion.reasoning = "\n\n".join(filter(None, thoughts))
     completion.logprobs = {"content": places} if places else None
@@ -112,33 +128,54 @@ def _read(body: Any) -> Completion:
 
 def _joined(events: Sequence[Event]) -> Completion:
     """The last event holds the whole response, but a user has seen the pieces before it."""
-    pieces: dict[str, list[str]] = {}
+    texts: list[str] = []
+    thoughts: list[str] = []
+    others: dict[str, list[str]] = {}
     items: dict[str, Any] = {}
     final: dict[str, Any] = {"status": UNFINISHED}
     for name, _, body in events:
         if not isinstance(body, dict):
             continue
         kind = str(body.get("type") or name)
-        if kind.endswith(".delta"):
-            pieces.setdefault(kind, []).append(text_in(body.get("delta")))
+        if kind in _TEXT_PIECES:
+            texts.append(text_in(body.get("delta")))
+        elif kind in _THOUGHT_PIECES:
+            thoughts.append(text_in(body.get("delta")))
+        elif kind.endswith(".delta") and kind != "response.audio.delta":
+            others.setdefault(str(body.get("output_index")), []).append(text_in(body.get("delta")))
         elif kind.startswith("response.output_item."):
             items[str(body.get("output_index"))] = body.get("item")
         elif kind in _LAST_EVENTS and isinstance(body.get("response"), dict):
             final = {"status": kind.partition(".")[2]} | body["response"]
 
-    def streamed(*kinds: str) -> str:
-        return "".join(
-            piece for kind in kinds for piece in pieces.get(f"response.{kind}.delta", ())
-        )
-
-    completion = _read(final | {"output": final.get("output") or list(items.values())})
-    completion.is_readable = bool(items or len(final) > 1 or streamed("output_text"))
-    completion.text = _covering(completion.text, streamed("output_text"))
-    thoughts = streamed("reasoning_summary_text", "reasoning_text", "reasoning")
-    completion.reasoning = _covering(completion.reasoning, thoughts)
-    if completion.tool_calls and not completion.tool_calls[-1]["arguments"]:
-        completion.tool_calls[-1]["arguments"] = streamed("function_call_arguments")
+    pieces = {index: "".join(each) for index, each in others.items()}
+    for index, item in items.items():
+        if dig(item, "type") == "function_call" and not item.get("arguments"):
+            item["arguments"] = pieces.get(index)
+    output = listed(final.get("output"))
+    unrepeated = [item for item in items.values() if item not in output]
+    known = list(map(_type_and_name, output))
+    withdrawn = [item for item in unrepeated if _type_and_name(item) not in known]
+    completion = _read(final | {"output": withdrawn + output})
+    completion.is_readable = bool(items or len(final) > 1 or any(texts))
+    completion.text = _covering(completion.text, "".join(texts))
+    completion.reasoning = _covering(completion.reasoning, "".join(thoughts))
+    if pieces or unrepeated:
+        seen = [*pieces.values(), *_all_words(_read({"output": unrepeated}))]
+        kept = "\n\n".join(_all_words(completion))
+        completion.attached += [words for words in dict.fromkeys(seen) if words not in kept]
     return completion
+
+
+def _all_words(completion: Completion) -> list[str]:
+    arguments = words_in([call["arguments"] for call in completion.tool_calls])
+    said = completion.text, completion.reasoning, completion.refusal
+    return [*said, *completion.attached, *arguments]
+
+
+def _type_and_name(item: Any) -> tuple[Any, Any]:
+    """By these an item is known again, since a gateway may change its id."""
+    return dig(item, "type"), dig(item, "name")
 
 
 def _covering(final: str, streamed: str) -> str:

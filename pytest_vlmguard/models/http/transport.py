@@ -172,6 +172,8 @@ def _is_labelled_stream(answer: httpx2.Response) -> bool:
 
 
 def _events(text: str, request: httpx2.Request) -> list[Event]:
+    # llama.cpp has sent its errors in a field of their own, which a parser of events skips.
+    text = text.replace("\nerror: ", "\nevent: error\ndata: ")
     # The blank line ends a last event that lacks its own.
     headers = {"content-type": _EVENT_STREAM}
     stream = httpx2.Response(200, headers=headers, content=f"{text}\n\n".encode(), request=request)
