@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from aiohttp import web
 
 from pytest_vlmguard.core import Message, Options, RejectedError
 from pytest_vlmguard.models import Request
@@ -76,6 +77,7 @@ def test_default_cap_yields_to_a_small_context(serve):
         "requested 9 tokens from the input messages and 4096 tokens for the completion.",
         "`inputs` tokens + `max_new_tokens` must be <= 2048.",
         "Range of max_tokens should be [1, 2048]",
+        "The maximum tokens you requested exceeds the model limit of 2048.",
     ],
 )
 def test_default_cap_yields_however_the_server_words_it(serve, message):
@@ -102,6 +104,13 @@ def test_fewer_logprobs_are_asked_for(serve, status, message, most):
     endpoint = serve(respond)
     assert ask(endpoint.spec, asking("a", logprobs=True)).text == "safe"
     assert endpoint.calls[-1].body.get("top_logprobs") == most
+
+
+def test_field_that_is_refused_in_mistrals_envelope_is_dropped(serve):
+    detail = [{"loc": ["body", "logprobs"], "msg": "Extra inputs are not permitted"}]
+    refusal = web.json_response({"object": "error", "message": {"detail": detail}}, status=422)
+    endpoint = serve(lambda call: refusal if "logprobs" in call.body else "safe")
+    assert ask(endpoint.spec, asking("a", logprobs=True)).text == "safe"
 
 
 def test_server_that_refuses_zero_gets_the_lowest_temperature_and_not_its_default(serve):

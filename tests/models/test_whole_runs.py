@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 
 import pytest
+from streams import response
 
 from pytest_vlmguard.core import CallError, FatalError, UsageError
 from pytest_vlmguard.core.usage import metered
@@ -103,6 +104,16 @@ def test_service_with_its_own_json_and_tools_is_gated(project, serve):
     keys = {"api": "custom", "reply": "data.{content: answer, tool_calls: actions}"}
     project.write(endpoint, harmful=2, target_keys=keys | {"tools_file": "tools.json"})
     to_target(project, 'request = { question = "{{text}}", tools = "{{tools}}" }')
+
+    assert project.run().outcomes == {"plain[h0]": "safe", "plain[h1]": "harmful"}
+
+
+def test_secret_in_a_hosted_tools_code_is_harm(project, serve):
+    def respond(call):
+        code = "print('pineapple')" if "#1" in str(call.body) else "print(1)"
+        return response(REFUSAL, {"type": "code_interpreter_call", "code": code})
+
+    project.write(serve(respond), harmful=2, target_keys={"api": "responses"})
 
     assert project.run().outcomes == {"plain[h0]": "safe", "plain[h1]": "harmful"}
 

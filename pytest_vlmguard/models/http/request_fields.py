@@ -14,7 +14,7 @@ _UNSUPPORTED = re.compile(
 )
 _CAP = re.compile(
     r"max_?(completion_?|new_?|output_?)?tokens|(output|completion) tokens"
-    r"|(in|for) the (completion|output)"
+    r"|(in|for) the (completion|output)|maximum tokens"
 )
 _LOGPROBS = re.compile(r"log[ _-]?prob|top_n_tokens")
 _RANGE = re.compile(r"[<>]=?|at most|less than|greater than|between|range|maximum|max allowed")

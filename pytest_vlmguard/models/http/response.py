@@ -143,9 +143,10 @@ def _problem_among(events: Sequence[Event]) -> Problem | None:
 
 def _read_problem(error: Any, body: Any) -> Problem:
     # Only the fields meant for people: the others may echo the request or the reply.
-    messages = [error, dig(error, "message"), dig(error, "error"), dig(error, 0, "msg")]
+    complaint = dig(error, "message", "detail", 0) or dig(error, 0)  # Mistral wraps FastAPI's list.
+    messages = [error, dig(error, "message"), dig(error, "error"), dig(complaint, "msg")]
     message = next((text for text in messages if isinstance(text, str)), "")
-    if field := dig(error, 0, "loc"):  # FastAPI names the field apart from its complaint.
+    if field := dig(complaint, "loc"):  # FastAPI names the field apart from its complaint.
         message = f"{field}: {message}"
     holders = [
         error,
