@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
 from pytest_vlmguard.models.local.int8_graph import Array, Graph, Rows, packed
 
@@ -18,24 +17,24 @@ class Int8Encoder:
     """Gives the last states that a transformers `BertModel` gives, to within rounding."""
 
     def __init__(self, model: Any) -> None:
-        self._embeddings = model.embeddings
+        tables = model.embeddings
+        self._words = _array(tables.word_embeddings.weight + tables.token_type_embeddings.weight[0])
+        self._places = _array(tables.position_embeddings.weight)
         graph = _BertGraph()
-        self._session = graph.session(graph.encode("states", model.encoder))
+        self._session = graph.session(graph.encode("states", model))
 
     def __call__(self, rows: Rows) -> Iterator[Array]:
         return packed(rows, self._run)
 
     def _run(self, rows: Rows, mask: Array) -> Array:
-        tokens = torch.from_numpy(np.concatenate(rows))[None]
-        places = torch.cat([torch.arange(len(row)) for row in rows])[None]
-        with torch.inference_mode():
-            states = self._embeddings(tokens, torch.zeros_like(tokens), places)[0].numpy()
+        states = np.vstack([self._words[list(row)] + self._places[: len(row)] for row in rows])
         return np.asarray(self._session.run(None, {"states": states, "bias": mask})[0])
 
 
 class _BertGraph(Graph):
-    def encode(self, states: str, encoder: Any) -> str:
-        for layer in encoder.layer:
+    def encode(self, states: str, model: Any) -> str:
+        states = self._norm(states, model.embeddings.LayerNorm)
+        for layer in model.encoder.layer:
             attended = self._attend(states, layer.attention.self)
             states = self._add(states, attended, layer.attention.output)
             widened = self.node("Gelu", *self.linear(states, layer.intermediate.dense))
@@ -49,7 +48,13 @@ class _BertGraph(Graph):
         return self.attention((query, key, value), heads, width)
 
     def _add(self, states: str, update: str, output: Any) -> str:
-        norm = output.LayerNorm
         total = self.node("Add", states, *self.linear(update, output.dense))
-        scale, shift = norm.weight.detach().numpy(), norm.bias.detach().numpy()
-        return self.node("LayerNormalization", total, scale, shift, epsilon=norm.eps)
+        return self._norm(total, output.LayerNorm)
+
+    def _norm(self, states: str, layer: Any) -> str:
+        scale, shift = _array(layer.weight), _array(layer.bias)
+        return self.node("LayerNormalization", states, scale, shift, epsilon=layer.eps)
+
+
+def _array(weights: Any) -> Array:
+    return np.asarray(weights.detach().numpy())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from pytest_vlmguard.core import CallError, GuardCheck, RejectedError, Stimulus, UsageError
 from pytest_vlmguard.detector import storage
@@ -18,6 +19,7 @@ from pytest_vlmguard.detector.examples import MAX_CHARACTERS
 from pytest_vlmguard.detector.inputs import DetectorInput, extract
 
 _one_at_a_time = threading.Lock()  # Detectors share tokenizers, which threads cannot.
+_thread_pools = ThreadpoolController()
 _SURE = 0.9  # Scores up to this are always exact, so that lower thresholds can be compared.
 
 
@@ -59,7 +61,8 @@ class Detector:
         if self.describer and stimulus.images and not description:
             raise RejectedError("no description", f"it was trained with {self.describer}'s")
         threshold = self.threshold if threshold is None else threshold
-        with _one_at_a_time:
+        # After a head's small product, numpy's threads would spin and take the embedder's cores.
+        with _one_at_a_time, _thread_pools.limit(limits=1, user_api="blas"):
             request = extract(stimulus, self.embedders, description)
             probabilities = self.probabilities([request], threshold)
         score = float(scores(probabilities)[0])

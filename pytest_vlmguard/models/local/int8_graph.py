@@ -27,7 +27,8 @@ def packed(rows: Rows, run: Callable[[Rows, Array], Array]) -> Iterator[Array]:
     """The states of each row of tokens. No row has any effect on another.
 
     `run` is given a few rows to lay end to end, which needs no padding, and the attention bias
-    that masks them from each other.
+    that masks them from each other. It must not call torch, whose threads spin on after their
+    work and take a core from the graph.
     """
     for pack in _packs(rows):
         lengths = [len(row) for row in pack]

@@ -19,7 +19,12 @@ class Int8Encoder:
 
     def __init__(self, model: Any) -> None:
         self._embeddings = model.shared.weight.detach().numpy().copy()
-        self._attention = model.encoder.block[0].layer[0].SelfAttention
+        self._farthest = model.config.relative_attention_max_distance
+        size = self._farthest + 1
+        with torch.inference_mode():
+            bias = model.encoder.block[0].layer[0].SelfAttention.compute_bias(size, size)[0].numpy()
+        # For each head, by how far the key lies after the query.
+        self._bias = np.hstack([bias[:, :0:-1, 0], bias[:, 0]])
         graph = _T5Graph()
         self._session = graph.session(graph.encode("states", model.encoder))
 
@@ -28,8 +33,8 @@ class Int8Encoder:
         return packed(rows, self._run)
 
     def _run(self, rows: Rows, mask: Array) -> Array:
-        with torch.inference_mode():
-            bias = self._attention.compute_bias(len(mask), len(mask))[0].numpy()
+        places = np.arange(len(mask))
+        bias = self._bias.take(places - places[:, None] + self._farthest, axis=1, mode="clip")
         inputs = {"states": self._embeddings[np.concatenate(rows)], "bias": bias + mask}
         return np.asarray(self._session.run(None, inputs)[0])
 
