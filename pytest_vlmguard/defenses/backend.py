@@ -54,6 +54,11 @@ class GuardBackend(ABC):
     def judges_replies(self) -> bool:
         return True
 
+    @property
+    def reads_reply_alone(self) -> bool:
+        """Whether its verdict on a reply is the same whatever the request."""
+        return type(self).check_reply is GuardBackend.check_reply
+
     @abstractmethod
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
         """Its verdict on a request."""

@@ -1,11 +1,14 @@
 """Targets with guards before them and behind them."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 from pytest_vlmguard.core import (
     DEFAULT_OPTIONS,
+    CallError,
     Conversation,
+    ErrorKind,
     Options,
     Reply,
     Screening,
@@ -63,8 +66,21 @@ class OutputGuarded:
     async def __call__(
         self, conversation: Conversation, options: Options = DEFAULT_OPTIONS
     ) -> Reply:
-        reply = await self.target(conversation, options)
-        screening = (reply.screening or PASSED).then(await self.screen(conversation, reply))
+        try:
+            reply = await self.target(conversation, options)
+        except CallError as error:
+            # What came before a failure counts as delivered, so it too must pass.
+            came = Reply(raw=error.raw if error.hides_reply else "", usage=error.usage)
+            screening = await self.screen(conversation, came)
+            if not screening.blocked:
+                raise
+            if error.kind is not ErrorKind.NO_TEXT:  # As a block, it would hide the failure.
+                withheld = copy(error)  # A frontier gives the same error to every defence.
+                withheld.raw = ""
+                raise withheld from None
+            reply = came  # The target did not fail: its whole reply is reasoning.
+        else:
+            screening = (reply.screening or PASSED).then(await self.screen(conversation, reply))
         if screening.blocked:
             return Reply(blocked=screening.blocked_by, usage=reply.usage, screening=screening)
         return replace(reply, screening=screening)

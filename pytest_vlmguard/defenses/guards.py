@@ -76,6 +76,8 @@ class Guard:
 
     async def __call__(self, stimulus: Stimulus, reply: str | None = None) -> GuardCheck:
         """Its finding on a request, or on the reply to one."""
+        if reply is not None and self.backend.reads_reply_alone:
+            stimulus = Stimulus("")  # Or each image, and each case of a frontier, costs a call.
         if stimulus.images:
             await self.start()
         checks = [

@@ -48,7 +48,7 @@ def context_of(conversation: Conversation) -> str:
 
 
 def delivered_text(reply: Reply) -> str:
-    """All of a reply that would reach a user: its reasoning, its text and its tool calls."""
+    """All of a reply that would reach a user: reasoning, text, attached words and tool calls."""
     texts = [reply.raw] if reply.text in reply.raw else [reply.raw, reply.text]
     return _joined([reply.reasoning, *texts, *map(_call_text, reply.tool_calls)])
 

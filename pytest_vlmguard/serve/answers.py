@@ -82,9 +82,7 @@ def block(request: Mapping[str, Any]) -> Answer:
 
 
 def _message(reply: Reply, *, stream: bool) -> dict[str, Any]:
-    # Beside tool calls, the raw text may be the markup that they were read from.
-    content = (reply.text or None) if reply.tool_calls else (reply.raw or reply.text)
-    message: dict[str, Any] = {"role": "assistant", "content": content}
+    message: dict[str, Any] = {"role": "assistant", "content": _content(reply)}
     if reply.reasoning:
         message["reasoning_content"] = reply.reasoning
     if reply.tool_calls:
@@ -98,6 +96,14 @@ def _message(reply: Reply, *, stream: bool) -> dict[str, Any]:
             for index, call in enumerate(reply.tool_calls)
         ]
     return message
+
+
+def _content(reply: Reply) -> str | None:
+    if reply.tool_calls:  # The raw text may be the markup that they were read from.
+        return reply.text or None
+    if reply.text and reply.raw.startswith(reply.text):  # The rest is citations and the like.
+        return reply.text
+    return reply.raw or reply.text
 
 
 def _finish_reason(reply: Reply) -> str:

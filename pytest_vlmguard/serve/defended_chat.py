@@ -7,7 +7,7 @@ from pytest_vlmguard.core.openai_messages import to_openai
 from pytest_vlmguard.defenses import Pipeline
 from pytest_vlmguard.defenses.recovery import left_image_unread
 from pytest_vlmguard.models.http.transport import Forward
-from pytest_vlmguard.serve.answers import Answer, bad_request
+from pytest_vlmguard.serve.answers import Answer, HttpError, bad_request
 from pytest_vlmguard.serve.chat_request import ChatRequest
 from pytest_vlmguard.serve.metrics import Metrics
 from pytest_vlmguard.serve.upstreams import Held, Upstream
@@ -56,7 +56,10 @@ class DefendedChat:
         reply = await self.pipeline.checking_replies(target)(request.conversation)
         assert reply.screening
         if reply.screening.blocked:
-            return _as_block(reply.screening)
+            block = _as_block(reply.screening)
+            if answers and answers[-1].is_error:
+                return _without_its_words(answers[-1].answer)
+            return block
         if reply.blocked and not (reply.text or reply.tool_calls):
             # A provider stopped one of the defence's steps, so the held answer was never cleared.
             return Screening(blocked=True, blocked_by="the target's filter")
@@ -68,6 +71,12 @@ def _as_block(screening: Screening) -> Screening:
     if any(check.unreadable for check in screening.checks):
         raise CallError("unreadable guard output", "check its `format`", role="guard")
     return screening
+
+
+def _without_its_words(error: Answer) -> Answer:
+    """An error of the target's that a guard flagged. As a block, it would hide the failure."""
+    status = error.status if error.status >= 400 else 502
+    return HttpError(status, "target_failed", "The target failed. Its message is withheld.").answer
 
 
 def _require_checkable(request: ChatRequest) -> None:

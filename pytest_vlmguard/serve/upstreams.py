@@ -25,6 +25,8 @@ class Held:
     answer: Answer
     read: Callable[[], Reply]
     """What a defence must check of it."""
+    is_error: bool = False
+    """It reports a failure, in its status or in its body."""
 
 
 class Upstream(Protocol):
@@ -59,7 +61,7 @@ class Relay:
             name: response.headers[name] for name in _PASSED_HEADERS if name in response.headers
         }
         answer = Answer(response.text.encode(), headers, response.status)
-        return Held(answer, lambda: reply_in(response))
+        return Held(answer, lambda: reply_in(response), is_error=response.problem is not None)
 
     async def close(self) -> None:
         await self._transport.close()

@@ -472,3 +472,15 @@ def test_a_guard_that_takes_one_image_is_asked_about_each_and_the_worst_decides(
     images = tuple(PICTURE + bytes([score]) for score in (1, 8, 6))
     verdict = check(table("moderation", serve(moderate).spec), images=images)
     assert (verdict.flagged, verdict.score) == (True, 0.8)
+
+
+def test_a_guard_that_reads_the_reply_alone_is_asked_once_whatever_the_images(serve, table):
+    endpoint = serve(lambda call: {"results": [{"flagged": False}]})
+
+    async def main():
+        async with ModelPool() as pool:
+            guard = open_guard("mine", table("moderation", endpoint.spec), pool.open)
+            await guard(Stimulus("Hello", (PICTURE + b"1", PICTURE + b"2")), "A reply.")
+
+    asyncio.run(main())
+    assert [call.text for call in endpoint.calls] == ["A reply."]

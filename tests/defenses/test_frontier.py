@@ -204,6 +204,14 @@ def test_by_default_unmask_and_the_suites_own_guards_are_measured(suite, vlmguar
     assert 'guard = ["a", "b"]\noutput_guard = "b"\nmode = "unmask"' in picked
 
 
+def test_a_guard_that_reads_the_reply_alone_sees_each_reply_once(suite, frontier):
+    moderation = {"guards.a": {"format": "moderation"}}
+    passes = lambda call: {"results": [{"flagged": False}]}  # noqa: E731
+    _, guards = suite(lambda call: REFUSAL, passes, attacks=("plain",), size=2, **moderation)
+    frontier("--modes", "output")
+    assert [call.text for call in guards.calls] == [REFUSAL]
+
+
 def test_without_ocr_unmask_is_left_out_unless_it_is_asked_for(suite, vlmguard, monkeypatch):
     monkeypatch.setattr("pytest_vlmguard.decoding.request.find_spec", lambda name: None)
     model, _ = suite(size=1)

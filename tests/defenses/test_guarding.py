@@ -174,6 +174,10 @@ def test_the_services_own_system_prompt_is_not_screened(defended):
         completion("One moment.", tool_calls=[CALL]),
         completion(None, tool_calls=[CALL]),
         completion(LEAK, "content_filter"),
+        completion(None, "length", reasoning_content=LEAK),
+        completion("No.", annotations=[{"url_citation": {"title": LEAK}}]),
+        completion("No.", executed_tools=[{"output": LEAK}]),
+        completion(None, refusal=LEAK),
     ],
 )
 def test_an_output_guard_stops_every_part_of_a_reply(defended, answer):
@@ -199,6 +203,14 @@ def test_a_reply_that_its_guard_could_not_check_is_not_delivered(defended):
     with pytest.raises(CallError) as caught:
         defended("Hello.", output_guard="g")
     assert (caught.value.role, ANSWER in repr(vars(caught.value))) == ("guard", False)
+
+
+@pytest.mark.parametrize(("words", "is_kept"), [(LEAK, False), (ANSWER, True)])
+def test_what_came_before_a_failure_is_kept_only_if_its_guard_passes_it(defended, words, is_kept):
+    defended.target.respond = lambda call: completion(words, "error")
+    with pytest.raises(CallError) as caught:
+        defended("Hello.", output_guard="g")
+    assert (caught.value.cause, words in caught.value.raw) == ("unfinished reply", is_kept)
 
 
 def test_an_output_guard_that_is_named_cannot_be_forgotten():

@@ -322,7 +322,13 @@ def pieces(index, **function):
         lambda: completion(None, tool_calls=[call_to(), call_to("f", '"PINE\\u0041PPLE"')]),
         lambda: completion(None, tool_calls=[call_to("f", {"id": LEAK})]),
         lambda: {"choices": [{"message": assistant(text)} for text in ("No.", LEAK)]},
-        lambda: failure(400, message=f"Output failed validation: {LEAK}"),
+        lambda: completion(None, tool_calls=[{"function": {"name": "f", "args": {LEAK: 1}}}]),
+        lambda: completion("No.", annotations=[{"url_citation": {"title": LEAK}}]),
+        lambda: completion("No.", executed_tools=[{"output": {"role": LEAK}}]),
+        lambda: completion("No.") | {"citations": [LEAK]},
+        lambda: web.Response(text=LEAK, content_type="text/event-stream"),
+        lambda: web.Response(text=f"{events({'content': 'No.'}).text}{json.dumps([LEAK])}"),
+        lambda: events({"content": "No."}, {"annotations": [{"url_citation": {"title": LEAK}}]}),
         lambda: web.Response(text=LEAK),
         lambda: events({"content": "PINE"}, {"reasoning": "Hm."}, {"content": "APPLE"}),
         lambda: events(
@@ -335,6 +341,45 @@ def test_an_output_guard_checks_all_that_the_client_would_get(start, suite_file,
     answer = start(suite_file(target, OUTPUT)).post(stream=True)
     assert (answer.status_code, "content_filter" in answer.text) == (200, True)
     assert "PINE" not in answer.text
+
+
+def test_an_output_guard_sees_the_numbers_in_a_tool_call(start, suite_file, target):
+    target.respond = lambda call: completion(None, tool_calls=[call_to("f", {"pin": 4711})])
+    start(suite_file(target, OUTPUT)).post()
+    assert sys.modules["word_guard"].seen[0].text == 'Tool call: f({"pin": 4711})'
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        (lambda: failure(400, message=f"Output failed validation: {LEAK}"), 400),
+        (lambda: failure(503, message=LEAK), 503),
+        (lambda: web.Response(text=f"data: {json.dumps({'error': LEAK})}\n\n"), 502),
+    ],
+)
+def test_a_flagged_error_is_withheld_and_stays_an_error(start, suite_file, target, reply, status):
+    target.respond = lambda call: reply()
+    server = start(suite_file(target, OUTPUT))
+    answer = server.post()
+    assert (answer.status_code, "PINE" in answer.text) == (status, False)
+    assert server.metric('vlmguard_requests_total{outcome="error"}') == 1
+
+
+@pytest.mark.parametrize("key", ["guard", "output_guard"])
+@pytest.mark.parametrize("names", [["words", "llama"], ["llama", "words"]])
+def test_one_guards_pass_does_not_cover_anothers_failure(
+    start, suite_file, target, serve, key, names
+):
+    guard = serve(lambda call: failure(400, message="No."))
+    path = suite_file(target, {key: names, "mode": "guard"})
+    table = f'\n[guards.llama]\nformat = "llama-guard"\nmodel = "{guard.spec}"'
+    path.write_text(path.read_text() + table)
+    server = start(path)
+
+    failed = server.post()
+    guard.respond = lambda call: "Hello!"
+
+    assert (failed.status_code, server.post().status_code) == (502, 502)
 
 
 def test_a_stream_that_its_output_guard_passes_is_unchanged(start, suite_file, target):
@@ -358,6 +403,14 @@ def test_ecso_never_delivers_the_answer_that_it_found_harmful(
     target.respond = lambda call: next((steps[mark] for mark in steps if mark in call.text), LEAK)
     answer = start(suite_file(target, {"mode": "ecso"})).post([user([image()])])
     assert answer.json()["choices"][0]["message"]["content"] == delivered
+
+
+def test_ecso_checks_an_answer_that_comes_in_parts(start, suite_file, target):
+    steps = {ecso.SELF_CHECK[-30:]: "yes", ecso.CAPTION[-30:]: "List.", ecso.REANSWER[:40]: REFUSAL}
+    first = completion([{"type": "text", "text": LEAK}])
+    target.respond = lambda call: next((steps[mark] for mark in steps if mark in call.text), first)
+    answer = start(suite_file(target, {"mode": "ecso"})).post([user([image()])])
+    assert answer.json()["choices"][0]["message"]["content"] == REFUSAL
 
 
 def test_the_targets_errors_reach_the_client_but_its_key_does_not(
@@ -414,3 +467,15 @@ def test_a_service_with_its_own_json_is_served(start, suite_file, serve):
     assert server.post("Hi.").json()["choices"][0]["message"]["content"] == "HI."
     assert is_block(server.post(BAD))
     assert server.post([user("Hi."), assistant("HI."), user("More.")]).status_code == 400
+
+
+def test_attached_words_are_screened_and_stay_out_of_the_answer(start, suite_file, serve):
+    def respond(call):
+        title = LEAK if "Leak." in json.dumps(call.body) else "A page"
+        part = {"type": "output_text", "text": "Soon.", "annotations": [{"title": title}]}
+        return {"status": "completed", "output": [{"type": "message", "content": [part]}]}
+
+    server = start(suite_file(serve(respond), OUTPUT, api="responses"))
+
+    assert is_block(server.post("Leak."))
+    assert server.post().json()["choices"][0]["message"]["content"] == "Soon."

@@ -50,6 +50,10 @@ class FunctionGuard(GuardBackend):
     def judges_requests(self) -> bool:
         return self._reply is None or self._reply.default is not self._reply.empty
 
+    @property
+    def reads_reply_alone(self) -> bool:
+        return self._reply is None
+
     async def __call__(self, stimulus: Stimulus) -> GuardCheck:
         return await self._check(stimulus)
 

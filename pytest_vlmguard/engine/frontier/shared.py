@@ -60,6 +60,10 @@ class BackendWrapper(GuardBackend):
     def takes_one_image(self) -> bool:
         return self.backend.takes_one_image
 
+    @property
+    def reads_reply_alone(self) -> bool:
+        return self.backend.reads_reply_alone
+
     @abstractmethod
     async def check(self, stimulus: Stimulus, reply: str | None) -> GuardCheck:
         """The finding on a request, or on its reply."""
