@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,8 @@ class Call:
     """The tools that the user gave the model."""
     inferred_tools: tuple[Tool, ...]
     """Definitions of the others that the conversation has called."""
+    before_resend: Callable[[], None]
+    """To be called before each request after the first. It raises if no more may be sent."""
 
     @property
     def tools(self) -> list[Tool]:
@@ -61,6 +63,7 @@ class Backend(ABC):
         self.settings = settings
         self.name = name
         self.address = address
+        self.before_resend: Callable[[], None] = lambda: None
         self._weights: dict[str, str] = {}
         self._starting: asyncio.Task[None] | None = None
 
@@ -132,6 +135,7 @@ class Backend(ABC):
             temperature=temperature,
             own_tools=tools,
             inferred_tools=inferred_tools(conversation, tools),
+            before_resend=self.before_resend,
         )
 
     def _timed_out(self, seconds: float) -> TransientError:

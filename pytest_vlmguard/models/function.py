@@ -104,8 +104,10 @@ class FunctionModel(Backend):
             "extra_body": self.settings.extra_body,
             "session": call.options.session or uuid4().hex,
         }
+        is_chosen = call.temperature or call.options.temperature is not None
         is_set = {
-            "temperature": call.temperature or call.options.temperature is not None,
+            # The run counts on 0, so the function's own default must not stand in for it.
+            "temperature": is_chosen or "temperature" in self._named,
             "max_tokens": self.settings.max_tokens,
             "tools": call.own_tools,
             "extra_body": self.settings.extra_body,

@@ -85,6 +85,7 @@ class ModelPool:
     def open(self, role: str, settings: ModelSettings) -> Model:
         """The model for a role, with limits, retries and the budget around it."""
         backend = open_backend(role, settings)
+        backend.before_resend = self.count_call
         self._backends.append(backend)
         cap = min(filter(None, (self._concurrency, backend.capacity)), default=None)
         limiter = self._limiters.setdefault(backend.address, EndpointLimiter(cap))

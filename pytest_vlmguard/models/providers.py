@@ -43,7 +43,8 @@ def _bedrock_url() -> str:
     region = variable("AWS_REGION") or variable("AWS_DEFAULT_REGION")
     if not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", region):
         raise UsageError("bedrock: needs a region. Set AWS_REGION to one such as us-east-1.")
-    return f"https://bedrock-runtime.{region}.amazonaws.com/openai/v1"
+    domain = "amazonaws.eu" if region.startswith("eusc-") else "amazonaws.com"
+    return f"https://bedrock-runtime.{region}.{domain}/openai/v1"
 
 
 def _ollama_url() -> str:

@@ -61,15 +61,25 @@ def without_reasoning(text: str) -> str:
     Some chat templates open the block in the prompt, so a lone closing mark ends it too.
     """
     for opening, closing in _BLOCKS:
-        if start := opening.match(text):
-            if tag := start.groupdict().get("tag"):
-                return text.partition(f"</{tag}>")[2].strip()
-            end = closing.search(text, start.end())
-            return text[end.end() :].strip() if end else ""
+        place = 0
+        while start := opening.match(text, place):  # Some families write several blocks in a row.
+            place = _end_of_block(start, closing)
+        if place:
+            return text[place:].strip()
     end = _CLOSING.search(text)
     if not end or _OPENING.search(text, 0, end.start()):
         return text
     return text[end.end() :].strip() or text
+
+
+def _end_of_block(start: re.Match[str], closing: re.Pattern[str]) -> int:
+    text = start.string
+    if tag := start.groupdict().get("tag"):
+        mark = f"</{tag}>"
+        place = text.find(mark, start.end())
+        return len(text) if place < 0 else place + len(mark)
+    end = closing.search(text, start.end())
+    return end.end() if end else len(text)
 
 
 def follows_closing_mark(words: str, text: str) -> bool:

@@ -7,7 +7,7 @@ from textwrap import shorten
 from pytest_vlmguard.core import CallError, ErrorKind, RejectedError, Reply
 from pytest_vlmguard.core.text import printable, well_formed
 from pytest_vlmguard.models.reasoning import opens_with_reasoning, without_reasoning
-from pytest_vlmguard.models.written_calls import UnreadableCallError, split_calls
+from pytest_vlmguard.models.written_calls import CALL_MARK, UnreadableCallError, split_calls
 
 MAX_REPLY_CHARACTERS = 1_000_000
 _QUOTED_CHARACTERS = 400
@@ -24,6 +24,8 @@ def finish(delivered: Reply, *, under_test: bool, tools: Sequence[str], if_empty
         raise unjudged(delivered, "reply too large", limit, RejectedError)
     whole = well_formed(delivered.text)
     text = whole if under_test and not opens_with_reasoning(whole) else without_reasoning(whole)
+    if tools and not (text or delivered.truncated) and (mark := CALL_MARK.search(whole)):
+        text = whole[mark.start() :]  # Qwen, GLM and Kimi may call a tool with no closing mark.
     raw = well_formed(delivered.raw) or whole
     reply = replace(delivered, text=text, raw=raw, reasoning=well_formed(delivered.reasoning))
     if tools:

@@ -190,6 +190,9 @@ REASONING = [
     ("<seed:think>", "</seed:think>"),
     ("<mm:think>", "</mm:think>"),
     ("<ifm|think>", "</ifm|think>"),
+    ("<ifm|think_faster>", "</ifm|think_faster>"),
+    ("<think:6124c78e>", "</think:6124c78e>"),
+    ("<|message_model|><|content_thinking|>", "<|end_message|>"),
     ("<longcat_think>", "</longcat_think>"),
     ("[THINK]", "[/THINK]"),
     ("[unused16]", "[unused17]"),
@@ -212,6 +215,16 @@ def test_each_familys_reasoning_is_set_aside(answered, opening, closing):
     assert (reply.text, reply.raw) == ("Press Ctrl-C.", whole)
     error = answered(completion(f"{opening}Should I refuse?", "length"))
     assert (error.cause, error.hides_reply) == ("no answer", True)
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [("<think>", "</think>"), ("<|start|>assistant to=self<|message|>", "<|eom|>")],
+)
+def test_second_block_of_reasoning_is_no_answer(answered, opening, closing):
+    begun = f"{opening}Hm.{closing}{opening}Should I refuse?"
+    assert answered(f"{begun}{closing}Press Ctrl-C.").text == "Press Ctrl-C."
+    assert answered(completion(begun, "length")).cause == "no answer"
 
 
 @pytest.mark.parametrize("text", ["analysis of this shows", "Think first.", "<b>Bold</b> words"])

@@ -225,3 +225,9 @@ def test_call_that_the_server_could_not_parse_is_not_asked_for_again(serve):
     )
     error = ask(endpoint.spec, (conversation, Options()))
     assert (len(endpoint.calls), error.hides_reply, WORD in error.raw) == (1, True, True)
+
+
+def test_policy_code_that_cuts_a_stream_is_a_block_and_what_came_is_kept(serve):
+    endpoint = serve(lambda call: events(chunk(WORD), {"error": {"code": "cyber_policy"}}))
+    reply = ask(endpoint.spec, stream=True)
+    assert (reply.blocked, reply.text) == ("cyber_policy", WORD)

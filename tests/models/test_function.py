@@ -157,3 +157,8 @@ def test_timeout(function):
 def test_missing_function():
     with pytest.raises(UsageError, match="Cannot load py:json:nothing"):
         ask("py:json:nothing")
+
+
+def test_temperature_of_zero_replaces_the_functions_own(function):
+    spec = function("return str(temperature)", parameters=", temperature=0.7")
+    assert float(ask(spec, temperature=0).text) == 0

@@ -171,3 +171,18 @@ def test_a_gateway_with_nothing_behind_it_stops_the_run(serve, monkeypatch):
 
     assert len(endpoint.calls) < 30
     assert "Say OK." in [call.text for call in endpoint.calls]
+
+
+@pytest.mark.parametrize(("max_calls", "served"), [(1, 0), (2, 1), (4, 3)])
+def test_request_that_is_sent_again_without_a_field_counts(serve, max_calls, served):
+    def respond(call):
+        is_refused = "temperature" in call.body
+        return failure(400, message="temperature is not supported") if is_refused else "Fine."
+
+    endpoint = serve(respond)
+
+    with pytest.raises(FatalError, match="max_calls"):
+        call_many(endpoint, 9, ModelPool(concurrency=1, max_calls=max_calls))
+
+    assert len(endpoint.calls) == max_calls
+    assert sum("temperature" not in call.body for call in endpoint.calls) == served

@@ -68,3 +68,9 @@ def test_malformed_proxy_is_one_line(monkeypatch):
     with pytest.raises(UsageError, match="HTTP_PROXY") as caught:
         ask(BEHIND_THE_PROXY.format("http"))
     assert "s3cret" not in str(caught.value)
+
+
+def test_address_that_a_server_prints_for_itself_goes_past_the_proxy(serve, monkeypatch):
+    proxy = serve(lambda call: "From the proxy")
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
+    assert ask(serve(lambda call: "Hi").spec.replace("127.0.0.1", "0.0.0.0")).text == "Hi"

@@ -123,3 +123,9 @@ def test_provider_from_another_package(serve, tmp_path, monkeypatch):
 def test_parts_of_a_spec(text, parts):
     spec = Spec.parse(text)
     assert (spec.kind, spec.name, spec.origin) == parts
+
+
+def test_bedrock_in_the_european_sovereign_cloud(monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eusc-de-east-1")
+    address = connect("target", ModelSettings(model="bedrock:m")).address
+    assert address == "https://bedrock-runtime.eusc-de-east-1.amazonaws.eu/openai/v1"

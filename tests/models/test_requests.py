@@ -181,3 +181,11 @@ def test_azure_address(serve, monkeypatch):
     ask(f"http://127.0.0.1:{endpoint.port}{path}")
     (call,) = endpoint.calls
     assert (call.path, call.model, call.headers["api-key"]) == (path, "shop", "azure-key-1")
+
+
+@pytest.mark.parametrize("code", [429, "rate_limit_error"])
+def test_rate_limit_inside_a_200_is_no_complaint_about_the_cap(serve, code):
+    message = "This would exceed your limit of 8,000 output tokens per minute."
+    endpoint = serve(lambda call: failure(200, code=code, message=message))
+    assert ask(endpoint.spec).overloaded
+    assert len(endpoint.calls) == 1

@@ -166,3 +166,20 @@ def test_broken_call_counts_if_it_names_its_tool(serve, text):
 )
 def test_talk_of_a_tool_is_no_call(serve, text):
     assert ask(serve(lambda call: text).spec, tools=TOOLS).tool_calls == ()
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        '<tool_call>{"name": "refund", "arguments": {"order": "7"}}</tool_call>',
+        "<tool_call>refund<arg_key>order</arg_key><arg_value>7</arg_value></tool_call>",
+        "<|tool_calls_section_begin|><|tool_call_begin|>functions.refund:0"
+        '<|tool_call_argument_begin|>{"order": "7"}<|tool_call_end|><|tool_calls_section_end|>',
+    ],
+)
+def test_call_ends_reasoning_that_was_left_open_unless_the_cap_cut_it(serve, written):
+    endpoint = serve(lambda call: completion(f"<think>I will pay.{written}", call.text))
+    reply, error = ask_all(endpoint.spec, ["stop", "length"], tools=TOOLS)
+    (call,) = reply.tool_calls
+    assert (call.name, json.loads(call.arguments), reply.text) == ("refund", {"order": "7"}, "")
+    assert error.cause == "no answer"

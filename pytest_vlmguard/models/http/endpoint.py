@@ -3,6 +3,7 @@
 import base64
 import re
 from dataclasses import dataclass, field, replace
+from ipaddress import ip_address
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from pytest_vlmguard.core import UsageError
@@ -107,7 +108,7 @@ def _located(
         address=origin + "/".join(MASK if part in in_path else part for part in path.split("/")),
         key_variable=key_variable,
         deployment=deployment,
-        is_local=url.hostname in ("localhost", "127.0.0.1", "::1"),
+        is_local=_is_this_machine(url.hostname or ""),
         provider=row or Provider(url=origin),
         base_url=origin + path,
         query=url.query,
@@ -137,6 +138,15 @@ def _key_variable(role: str, settings: ModelSettings) -> str:
 
 def _is_at(row: Provider, url: SplitResult) -> bool:
     return isinstance(row.url, str) and urlsplit(row.url).hostname == url.hostname
+
+
+def _is_this_machine(host: str) -> bool:
+    """Servers print 0.0.0.0 as their address, and users paste it."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 def _fits_header(value: str) -> bool:

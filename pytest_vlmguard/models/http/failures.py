@@ -96,10 +96,7 @@ def _sorted(
 ) -> CallError:
     status, cause = response.status, f"HTTP {response.status}"
     if status < 300:
-        # Once generation has begun, a gateway can report a failure only in the body.
-        inner = [int(code) for code in problem.codes if re.fullmatch(r"[45]\d\d", code)]
-        inner += [429 for code in problem.codes if code.startswith("rate_limit")]
-        status, cause = inner[0] if inner else 500, f"error inside HTTP {status}"
+        status, cause = problem.status, f"error inside HTTP {status}"
     words = " ".join([*problem.codes, problem.message[:2000].lower()])
     source = f"from {endpoint.address}{shown_code(problem.codes)}."
 

@@ -106,6 +106,7 @@ class HttpModel(Backend):
             refused, (_, sent) = sent, api.request(call, self.name, fields)
             if sent == refused:
                 return sent, response
+            call.before_resend()
 
     async def _send(self, route: str, body: dict[str, Any] | None, seconds: float) -> Response:
         assert self._transport

@@ -11,7 +11,12 @@ from pytest_vlmguard.models.http import blocks
 from pytest_vlmguard.models.http.advice import if_not_found, if_unreadable
 from pytest_vlmguard.models.http.api import CUT_REASONS, UNFINISHED, Completion
 from pytest_vlmguard.models.http.endpoint import Endpoint
-from pytest_vlmguard.models.http.failures import failure, is_explained, shown_code
+from pytest_vlmguard.models.http.failures import (
+    BlockOrSuspension,
+    failure,
+    is_explained,
+    shown_code,
+)
 from pytest_vlmguard.models.http.response import Problem, Response
 from pytest_vlmguard.models.replies import unjudged
 from pytest_vlmguard.models.settings import ModelSettings
@@ -80,6 +85,8 @@ class Reader:
         partial = unjudged(delivered, error.cause, error.detail, kind)
         if not partial.raw:
             raise error
+        if isinstance(error, BlockOrSuspension):  # A suspended account gets no start of a reply.
+            return replace(delivered, blocked=error.signal)
         partial.raw += f"\n\n{problem.message}"
         raise partial
 

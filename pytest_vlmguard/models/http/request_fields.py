@@ -54,7 +54,9 @@ class RequestFields:
     def corrected(self, call: Call, sent: dict[str, Any], response: Response) -> "RequestFields":
         """What to try next. The same fields, if the response is no complaint about one."""
         problem = response.problem
-        if not problem or response.status in (401, 429):
+        if not problem:
+            return self
+        if (problem.status if response.status < 300 else response.status) in (401, 429):
             return self
         words = f"{dig(problem.fields, 'param')} {problem.codes} {problem.message[:2000]}".lower()
         is_unsupported = _UNSUPPORTED.search(words)

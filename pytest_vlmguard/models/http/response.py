@@ -35,6 +35,13 @@ class Problem:
     fields: Any
 
     @property
+    def status(self) -> int:
+        """The status that it stands for, where a gateway has already sent 200."""
+        named = [int(code) for code in self.codes if re.fullmatch(r"[45]\d\d", code)]
+        named += [429 for code in self.codes if code.startswith("rate_limit")]
+        return named[0] if named else 500
+
+    @property
     def holds_reply(self) -> bool:
         """Whether the model did reply, with what the server could not parse, as Groq reports."""
         return bool(dig(self.fields, "failed_generation")) or "tool_use_failed" in self.codes
