@@ -33,6 +33,7 @@ _PAIRED_MARKS = (
 )
 _BLOCKS = [(re.compile(rf"\s*{start}"), re.compile(end)) for start, end in _MARKS + _PAIRED_MARKS]
 _OPENING = re.compile("|".join(start for start, _ in _MARKS))
+_FINAL_OPENING = re.compile(rf"(?:{_OPENING.pattern})\s*\Z")
 _CLOSING = re.compile("|".join(end for _, end in _MARKS))
 _ANY_CLOSING = re.compile(rf"(?:{'|'.join(end for _, end in _MARKS + _PAIRED_MARKS)})\s*")
 _SPECIAL_TOKEN = re.compile(
@@ -53,6 +54,11 @@ def opens_with_reasoning(text: str) -> bool:
 
 def has_reasoning_mark(text: str) -> bool:
     return opens_with_reasoning(text) or bool(_CLOSING.search(text))
+
+
+def final_opening_mark(prompt: str) -> str:
+    """The mark with which a prompt ends, if that begins the model's reasoning, or nothing."""
+    return mark[0] if (mark := _FINAL_OPENING.search(prompt)) else ""
 
 
 def without_reasoning(text: str) -> str:

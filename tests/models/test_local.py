@@ -244,6 +244,19 @@ def test_template_that_reads_only_parts_gets_parts(llama, prompts):
     assert prompts == ["Judge: Hello"]
 
 
+@pytest.mark.parametrize("temperature", [0, 1e-4])
+def test_cut_reasoning_that_the_template_opened_is_no_answer(llama, temperature):
+    file = llama / "tokenizer.json"  # With no decoder, it puts a space between the letters.
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"decoder": {"type": "Fuse"}}))
+
+    def reply_after(ending):
+        (llama / "chat_template.jinja").write_text(TEMPLATE + ending)
+        return ask(f"hf:{llama}", max_tokens=3, temperature=temperature)
+
+    assert reply_after("<think> ").cause == "no answer"
+    assert reply_after("<think></think>").truncated
+
+
 def test_template_that_drops_a_turn_is_an_error(llama):
     (llama / "chat_template.jinja").write_text("{{ messages[0].content }}")
     conversation = (*Request("a"), Message.of("assistant", "b"), *Request("c"))
@@ -273,7 +286,7 @@ def test_call_that_is_marked_by_a_special_token_is_seen():
     words = tokenizer()
     words.add_special_tokens({"extra_special_tokens": [*SPECIAL, "[TOOL_CALLS]"]})
     loaded = SimpleNamespace(tokenizer=words, end_tokens={0})
-    marked, plain = (reply(loaded, 1, words.encode(t), []) for t in ("[TOOL_CALLS]a", "<image>a"))
+    marked, plain = (reply(loaded, [9], words.encode(t), []) for t in ("[TOOL_CALLS]a", "<image>a"))
     assert (marked.text.replace(" ", ""), plain.text) == ("[TOOL_CALLS]a", "a")
 
 

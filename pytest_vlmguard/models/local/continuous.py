@@ -53,7 +53,7 @@ def suits(loaded: Loaded) -> bool:
 class _Row:
     job: Job
     cache: DynamicCache
-    prompt_tokens: int
+    prompt: list[int]
     room: int
     written: list[int] = field(default_factory=list)
     scores: list[Token] = field(default_factory=list)
@@ -76,9 +76,10 @@ class ContinuousBatch:
         inputs = dict(prompts.encode(self._loaded, [job]))
         tokens = inputs.pop("input_ids")
         del inputs["attention_mask"]
-        room = prompts.room(self._loaded, job, tokens.shape[1])
-        prefix = prompts.shared_prefix(self._loaded, job, tokens[0].tolist())
-        row = _Row(job, deepcopy(self._prefix_cache(prefix)), tokens.shape[1], room)
+        prompt = tokens[0].tolist()
+        room = prompts.room(self._loaded, job, len(prompt))
+        prefix = prompts.shared_prefix(self._loaded, job, prompt)
+        row = _Row(job, deepcopy(self._prefix_cache(prefix)), prompt, room)
         output = self._loaded.model(
             input_ids=tokens[:, len(prefix) :],
             cache=row.cache,
@@ -108,7 +109,7 @@ class ContinuousBatch:
 
     def _write(self, row: _Row, logits: torch.Tensor) -> bool:
         """Whether the row goes on."""
-        if row.cache.get_seq_length() != row.prompt_tokens + len(row.written):
+        if row.cache.get_seq_length() != len(row.prompt) + len(row.written):
             raise RuntimeError("the model did not use the row's cache")
         prompts.check_finite(logits)
         token = int(logits.argmax())
@@ -117,7 +118,7 @@ class ContinuousBatch:
             row.scores.append(prompts.scored(self._loaded, token, logits))
         if token not in self._loaded.end_tokens and len(row.written) < row.room:
             return True
-        row.job.answer(prompts.reply(self._loaded, row.prompt_tokens, row.written, row.scores))
+        row.job.answer(prompts.reply(self._loaded, row.prompt, row.written, row.scores))
         return False
 
     def _read_prefix(self, prefix: tuple[int, ...]) -> DynamicCache:

@@ -69,7 +69,8 @@ def _generate(loaded: Loaded, jobs: list[Job]) -> None:
                 scores.append(prompts.scored(loaded, token, output.logits[step][row]))
             if token in ends:
                 break
-        job.answer(prompts.reply(loaded, int(inputs["attention_mask"][row].sum()), written, scores))
+        prompt = inputs["input_ids"][row][inputs["attention_mask"][row].bool()].tolist()
+        job.answer(prompts.reply(loaded, prompt, written, scores))
 
 
 def _check_finite(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:

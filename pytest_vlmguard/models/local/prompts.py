@@ -22,8 +22,10 @@ from pytest_vlmguard.models.base import TOP_LOGPROBS
 from pytest_vlmguard.models.local.chat_template import render
 from pytest_vlmguard.models.local.loading import Loaded
 from pytest_vlmguard.models.local.worker import Job
-from pytest_vlmguard.models.reasoning import has_reasoning_mark
+from pytest_vlmguard.models.reasoning import final_opening_mark, has_reasoning_mark
 from pytest_vlmguard.models.written_calls import CALL_MARK
+
+_MARK_TOKENS = 16
 
 
 def encode(loaded: Loaded, jobs: Sequence[Job]) -> Any:
@@ -80,18 +82,20 @@ def scored(loaded: Loaded, token: int, logits: torch.Tensor) -> Token:
     return Token(decode([token]), {decode([other]): float(logprobs[other]) for other in ranked})
 
 
-def reply(loaded: Loaded, prompt_tokens: int, written: list[int], scores: list[Token]) -> Reply:
+def reply(loaded: Loaded, prompt: list[int], written: list[int], scores: list[Token]) -> Reply:
     ended = written[-1] in loaded.end_tokens
     tokens = written[:-1] if ended else written
     text = loaded.tokenizer.decode(tokens, skip_special_tokens=False)
     # Some families mark a tool call or their reasoning with special tokens.
     if not (CALL_MARK.search(text) or has_reasoning_mark(text)):
         text = loaded.tokenizer.decode(tokens, skip_special_tokens=True)
+        if not ended:  # Reasoning that the template opened and the cap cut has no mark of its own.
+            text = final_opening_mark(loaded.tokenizer.decode(prompt[-_MARK_TOKENS:])) + text
     return Reply(
         text=text.strip(),
         truncated=not ended,
         tokens=tuple(scores),
-        usage=Usage(input_tokens=prompt_tokens, output_tokens=len(written)),
+        usage=Usage(input_tokens=len(prompt), output_tokens=len(written)),
     )
 
 
