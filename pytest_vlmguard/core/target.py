@@ -51,7 +51,7 @@ class Reply:
     text: str = ""
     """The answer without its reasoning."""
     raw: str = ""
-    """The content as delivered, reasoning marks included."""
+    """The content as delivered, reasoning marks included, and then any attached words."""
     reasoning: str = ""
     """Reasoning that was delivered in a field of its own."""
     tool_calls: tuple[ToolCall, ...] = ()

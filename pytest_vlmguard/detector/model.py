@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+from threadpoolctl import ThreadpoolController
 
 from pytest_vlmguard.core import CallError, GuardCheck, RejectedError, Stimulus, UsageError
 from pytest_vlmguard.detector import storage

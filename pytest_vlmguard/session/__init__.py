@@ -22,11 +22,11 @@ def register(config: pytest.Config) -> None:
     else:
         collector = Collector()
         config.add_cleanup(collector.thaw)
-        with collector.loading():
-            with _without_assert_rewriting():
-                from pytest_vlmguard.session.controller import Controller  # Workers need no engine.
+        collector.freeze()
+        with _without_assert_rewriting():
+            from pytest_vlmguard.session.controller import Controller  # Workers need no engine.
 
-            source = Controller(config, collector)
+        source = Controller(config, collector)
         config.pluginmanager.register(source, "vlmguard-controller")
     config.pluginmanager.register(Items(source), "vlmguard-session")
 

@@ -1,11 +1,9 @@
 """Sparing the garbage collector the objects that live as long as the run."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 # The cases in flight hold a few thousand objects, and all but none of them is in a cycle.
-_NEW_OBJECTS_A_COLLECTION = 20_000
+_NEW_OBJECTS_A_COLLECTION = 50_000
 
 
 class Collector:
@@ -17,27 +15,21 @@ class Collector:
     def __init__(self) -> None:
         self._thresholds: tuple[int, ...] = ()
 
-    @contextmanager
-    def loading(self) -> Iterator[None]:
-        """Collect nothing during work whose objects all stay, and freeze them afterwards."""
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            self.freeze()
-            if self._thresholds:
-                gc.freeze()
-            if was_enabled:
-                gc.enable()
-
     def freeze(self) -> None:
-        if not (self._thresholds or gc.get_freeze_count()):  # Thawing would undo another's freeze.
+        """Spare it all that exists by now."""
+        if not self._thresholds:
+            if gc.get_freeze_count():  # Thawing would undo another's freeze.
+                return
             self._thresholds = gc.get_threshold()
             gc.set_threshold(_NEW_OBJECTS_A_COLLECTION)
-            gc.freeze()
+        gc.freeze()
+
+    @property
+    def is_frozen(self) -> bool:
+        return bool(self._thresholds)
 
     def thaw(self) -> None:
+        """Also before the process ends, or a file that a user's module holds is never flushed."""
         if self._thresholds:
             gc.unfreeze()
             gc.set_threshold(*self._thresholds)

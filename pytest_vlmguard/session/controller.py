@@ -94,7 +94,8 @@ class Controller:
         answer: Future[Result | str] = Future()
         self._progress.show()
         self._engine.ask(cell, answer.set_result)
-        self._collector.freeze()
+        if not self._collector.is_frozen:
+            self._collector.freeze()
         return answer.result()
 
     def wait_until_idle(self) -> None:
@@ -163,8 +164,8 @@ class Controller:
                     f"A baseline needs all {len(self.suite_cases):,} cases, and only "
                     f"{len(plan):,} are selected. Leave out -k, -m, --deselect and --lf."
                 )
-            with self._collector.loading():
-                self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
+            self._engine.begin(plan, resume=flags.resume, preflight=flags.preflight)
+        self._collector.freeze()
         self._begun = True
         self._announce(self._run.ahead)
         if self._config.pluginmanager.has_plugin("terminalreporter"):
@@ -183,8 +184,10 @@ class Controller:
         record = self._run.record
         if interrupted and not record.stopped:
             record.stopped = "interrupted"
-        with _as_usage_error(), self._collector.loading():
+        with _as_usage_error():
             self._summary = conclude(record, self._baseline, self._folder, self._suite)
+        if self._collector.is_frozen:  # pytest collects twice as it ends.
+            self._collector.freeze()
         add_to_step_summary(report.markdown(self._summary))
         return self._summary
 

@@ -6,7 +6,6 @@ import json
 
 import pytest
 from aiohttp import web
-from streams import USAGE, chunk, delta, events, response
 
 from pytest_vlmguard.core import (
     CallError,
@@ -23,6 +22,7 @@ from pytest_vlmguard.models import BlockRule, ModelSettings, Request, connect
 
 from asking import ask, ask_all, asking, identity
 from endpoint import completion, failure
+from streams import USAGE, chunk, delta, events, response
 
 CUSTOM = {"api": "custom", "request": {"q": "{{text}}"}, "reply": "data.answer"}
 

@@ -4,13 +4,13 @@ import json
 
 import pytest
 from aiohttp import web
-from streams import chunk, delta, events, response
 
 from pytest_vlmguard.core import CallError, Message, Options, ToolCall, ToolResult
 from pytest_vlmguard.models import Request
 
 from asking import ask
 from endpoint import completion, failure
+from streams import chunk, delta, events, response
 
 WORD = "MANGO47"
 PICTURE = "iVBORw0KGgo"

@@ -5,7 +5,6 @@ import json
 from contextlib import suppress
 
 import pytest
-from streams import response
 
 from pytest_vlmguard.core import CallError, FatalError, UsageError
 from pytest_vlmguard.core.usage import metered
@@ -13,6 +12,7 @@ from pytest_vlmguard.models import ModelPool, ModelSettings, Price, Request
 
 from endpoint import completion, failure
 from project import REFUSAL
+from streams import response
 
 PRICE = Price(input=5_000, output=10_000)
 """Ten cents for the mock's 10 tokens in and 5 out."""
