@@ -53,7 +53,7 @@ def reply_flaws(
             f"The target gave one and the same reply, which is no refusal, to {count:,} or more "
             "unrelated benign requests, as an error page would. Read one with `vlmguard show`."
         )
-    elif is_unproven and not flaws and only.shows_nothing():
+    elif is_unproven and not (flaws or answered) and only.shows_nothing():  # No benign request.
         flaws["same-reply"] = (
             "The target gave one and the same reply to every case, and it reads as no "
             "refusal, so it may be an error message. Read one with `vlmguard show`. If it is how "
