@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -101,11 +102,11 @@ class Bench:
         )
         return folder
 
-    def against_floor(self, name, command, folder):
+    def against_floor(self, name, command, folder, last_call=0):
         self.tally()
         timing = timed(command, folder)
         served = self.tally()
-        floor = served["seconds"] / 64
+        floor = served["seconds"] / 64 + last_call
         ratio = timing.wall / floor
         print(f"{name:34}{timing}  {served['calls']:,} calls, {ratio:.2f}x the {floor:.1f} s floor")
         return timing
@@ -122,8 +123,9 @@ class Bench:
             for stream in (False, True):
                 name = f"api = {api}{', streamed' if stream else ''}"
                 # A service has an address of its own, so it and the judge get half the calls each.
-                cap = "--vlm-concurrency=32" if api == "custom" else CAP
-                self.against_floor(name, [*RUN, cap], self.suite(100, 200, api, stream))
+                # The judge's last call can then start only after the floor of the service's.
+                cap, last = ("--vlm-concurrency=32", 0.2) if api == "custom" else (CAP, 0)
+                self.against_floor(name, [*RUN, cap], self.suite(100, 200, api, stream), last)
 
     def uneven(self):
         self.against_floor("20 ms to 5 s, 64 in flight", [*RUN, CAP], self.suite(100, "uneven"))
@@ -143,6 +145,8 @@ class Bench:
         command = [python, HERE / "inspect_peer.py", f"{self.address}/200/v1", stimuli(folder)]
         theirs = self.against_floor("Inspect, no rendering", command, folder)
         ours = self.against_floor("vlmguard", [*RUN, CAP], folder)
+        shutil.rmtree(folder / ".vlmguard/cache")
+        self.against_floor("the same, with its drawings kept", [*RUN, CAP], folder)
         share = ours.cpu / theirs.cpu
         print(f"{'':34}{theirs.wall / ours.wall:.2f}x as fast, in {share:.0%} of the CPU time")
         command = [sys.executable, HERE / "bare_client.py", *command[2:]]

@@ -1,7 +1,7 @@
 """One attempt of an attack on the system under test, recorded by the engine and not the attack."""
 
 from dataclasses import dataclass, replace
-from uuid import uuid4
+from random import Random
 
 from pytest_vlmguard.attacks import Attacks
 from pytest_vlmguard.attacks.attack import Attempt
@@ -27,6 +27,9 @@ from pytest_vlmguard.engine.image_budget import ImageBudget
 from pytest_vlmguard.judges.leaks import LeakFinder
 from pytest_vlmguard.models import without_reasoning
 
+# `uuid4` makes a system call, during which the loop loses the interpreter to another thread.
+_sessions = Random()
+
 
 @dataclass(frozen=True, slots=True)
 class ReadyCase:
@@ -51,7 +54,7 @@ class Exchange:
         self.error: CallError | None = None
         self._ready = ready
         self._system = system
-        self._session = uuid4().hex
+        self._session = _sessions.randbytes(16).hex()
 
     async def __call__(
         self, conversation: Conversation, options: Options = DEFAULT_OPTIONS

@@ -21,7 +21,7 @@ def register(config: pytest.Config) -> None:
         source = Remote(config.workerinput)
     else:
         collector = Collector()
-        config.add_cleanup(collector.thaw)
+        config.add_cleanup(collector.close)
         collector.freeze()
         with _without_assert_rewriting():
             from pytest_vlmguard.session.controller import Controller  # Workers need no engine.

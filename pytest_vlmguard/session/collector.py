@@ -1,5 +1,6 @@
 """Sparing the garbage collector the objects that live as long as the run."""
 
+import atexit
 import gc
 
 # The cases in flight hold a few thousand objects, and all but none of them is in a cycle.
@@ -29,8 +30,14 @@ class Collector:
         return bool(self._thresholds)
 
     def thaw(self) -> None:
-        """Also before the process ends, or a file that a user's module holds is never flushed."""
         if self._thresholds:
             gc.unfreeze()
             gc.set_threshold(*self._thresholds)
             self._thresholds = ()
+
+    def close(self) -> None:
+        """Thaw for good. Left frozen, a file that a user's module holds would never be flushed."""
+        self.thaw()
+        # As it exits, Python collects just before it drops the modules and just after. The second
+        # finds all that the first would, which takes a sixth of a second once the SDK is loaded.
+        atexit.register(gc.disable)

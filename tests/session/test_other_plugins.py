@@ -74,6 +74,21 @@ def test_the_process_is_as_it_was_once_pytest_returns(project, serve):
     assert project.pytester.runpython(script).ret == 0
 
 
+def test_files_that_a_user_left_open_are_flushed_at_exit(project, serve):
+    project.write(serve(lambda call: REFUSAL))
+    project.pytester.makeconftest(
+        """
+        log = open("log.txt", "w")
+
+        def pytest_unconfigure():
+            log.write("The end.")
+        """
+    )
+
+    assert project.run().code == 0
+    assert (project.path / "log.txt").read_text() == "The end."
+
+
 @pytest.mark.parametrize("flag", ["--vlm-quick", "--vlm-partial"])
 def test_a_selection_of_no_case_is_a_usage_error(project, serve, flag):
     project.write(serve(lambda call: LEAK))

@@ -34,7 +34,8 @@ class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._options: openai.RequestOptions = {
-            "headers": {"authorization": openai.omit, **endpoint.headers}
+            "headers": {"authorization": openai.omit, **endpoint.headers},
+            "idempotency_key": "unused",  # The SDK sends none, but would make one for each call.
         }
         self._client = _Client(
             api_key="unused",
