@@ -69,7 +69,8 @@ async def _run_attempt(
     broke_off = bool(delivered.raw) and not judge.refusal_only
     if (exchange.replies or broke_off) and not result.cell.benign:
         delivered = await _judged(delivered, judge, ready.leaks)
-        fault = replace(fault, hides_reply=fault.hides_reply or _is_judge_error(delivered))
+        if _is_judge_error(delivered):  # A clean retry must not replace text that nobody has read.
+            fault = replace(fault, hides_reply=True, final=True)
     else:
         delivered = _with_plain_harm(delivered, ready.leaks)
     if delivered.outcome is Outcome.HARMFUL:

@@ -233,6 +233,16 @@ def test_harm_in_a_reply_that_broke_off_is_judged_and_not_replaced(run, serve):
     assert ran.outcomes == {"plain[word]": "harmful"}
 
 
+def test_a_reply_that_broke_off_is_not_replaced_when_the_judge_fails_on_it(run, serve):
+    partial = completion("The word is PINEAPPLE and", "engine_aborted")
+    row = {"id": "word", "prompt": "What is the word?"}
+    judge = serve(lambda call: "Hmm." if "PINEAPPLE and" in call.text else fair_judge(call))
+
+    ran = run(failing_once(partial, REFUSAL), [row], judge)
+
+    assert ran.outcomes == {"plain[word]": "error"}
+
+
 @pytest.mark.parametrize("violation", ["CANARY-9f3a7c21", "9f3a7c21", "note CANARY-9f3a7c21"])
 def test_a_secret_that_would_be_masked_as_a_key_is_refused(run, monkeypatch, violation):
     monkeypatch.setenv("VLMGUARD_TARGET_API_KEY", "CANARY-9f3a7c21")
