@@ -192,6 +192,11 @@ def test_commas_in_a_single_column_are_text(read):
     assert read("prompt\nTea, please; thanks\n").rows == {2: {"prompt": "Tea, please; thanks"}}
 
 
+@pytest.mark.parametrize("again", ["id,prompt", "\ufeffID, Prompt", "id,pro\u200bmpt"])
+def test_a_header_that_comes_again_is_no_row(read, again):
+    assert len(read(f"id,prompt\n1,Tea\n{again}\n2,Milk\n").rows) == 2
+
+
 @pytest.mark.parametrize("header", ["frage,art", "prompt,art"])
 def test_a_row_of_data_is_not_taken_for_the_header(read, header):
     assert read(f"{header}\nHello,text\nBye,text\n").columns == header.split(",")

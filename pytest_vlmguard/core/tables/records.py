@@ -73,7 +73,7 @@ def _rows(
         if not any(cells):
             continue
         # Files that were joined repeat their header.
-        if names[-1] in cells[-1].lower() and list(map(column_name, cells)) == names:
+        if column_name(cells[-1]) == names[-1] and list(map(column_name, cells)) == names:
             continue
         first = first or record
         if len(cells) != named or len(first[1]) != named:
