@@ -1,10 +1,10 @@
 """The images of a request, and the fetching of those that are links to a listed host."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import aiohttp
+import pybase64
 from yarl import URL
 
 from pytest_vlmguard.core.images import MAX_BYTES
@@ -53,7 +53,7 @@ async def fetch_image(link: str, hosts: Sequence[str]) -> str:
                     raise bad_request(f"A linked image is over {MAX_BYTES / 1e6:g} MB.")
     except (aiohttp.ClientError, TimeoutError):
         raise bad_request("A link to an image could not be fetched.") from None
-    return f"data:;base64,{base64.b64encode(data).decode()}"
+    return f"data:;base64,{pybase64.b64encode_as_string(data)}"
 
 
 def _listed(link: str, hosts: Sequence[str]) -> URL:

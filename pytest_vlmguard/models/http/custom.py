@@ -1,10 +1,11 @@
 """A service with JSON of its own, described by the `request` and `reply` settings."""
 
-import base64
 import json
 from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
+
+import pybase64
 
 from pytest_vlmguard.core import Conversation, ErrorKind, RejectedError, Reply, UsageError
 from pytest_vlmguard.core.conversation import images_in
@@ -67,8 +68,8 @@ class CustomApi:
         images = [image.data for image in turns[-1].images]
         values: dict[str, Callable[[], Any]] = {
             "text": lambda: well_formed(turns[-1].text),
-            "image": lambda: base64.b64encode(images[0]).decode() if images else None,
-            "images": lambda: [base64.b64encode(image).decode() for image in images],
+            "image": lambda: pybase64.b64encode_as_string(images[0]) if images else None,
+            "images": lambda: list(map(pybase64.b64encode_as_string, images)),
             "image_urls": lambda: list(map(data_url, images)),
             "messages": lambda: to_openai(turns if "system" in self._places else conversation),
             "system": lambda: well_formed(conversation[0].text) if has_system else "",
