@@ -97,7 +97,7 @@ def _read_call(call: Mapping[str, Any]) -> ToolCall:
 
 
 def arguments_of(tool: Mapping[str, Any]) -> str:
-    """All that a call holds beside its name, whatever a service calls it. A secret may be there."""
+    """A call's arguments. Under no usual key, they are all that it holds beside its name."""
     given = {key: value for key, value in tool.items() if value and key not in _ABOUT_A_CALL}
     found = next((given[key] for key in _ARGUMENTS if key in given), given)
     if isinstance(found, str):

@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-# The cases in flight hold a few thousand objects, and all but none of them is in a cycle.
+# The cases in flight hold a few thousand objects, and almost none of them is in a cycle.
 _NEW_OBJECTS_A_COLLECTION = 50_000
 
 

@@ -81,7 +81,7 @@ class Controller:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
-        """Said before the model loads, in case a suite of the user's was meant."""
+        """Announce the starter suite before the model loads, in case the user's own was meant."""
         if self._suite.demo:
             self._say(f"No {FILE_NAME} is here, so this runs the starter suite.")
 
